@@ -48,7 +48,9 @@ def server(folder, definitions):
 def guarded(home, command, files=None):
     """The command that runs `command` through etdi, accepted, in a new home that holds `files`."""
     home.mkdir(mode=0o700)
-    for name, text in (files or {}).items():
+    files = dict(files or {})
+    files["etdi.toml"] = 'confirm = "none"\n' + files.get("etdi.toml", "")
+    for name, text in files.items():
         (home / name).parent.mkdir(exist_ok=True)
         (home / name).write_text(text)
     etdi = [ETDI, "--home", str(home)]

@@ -136,7 +136,7 @@ def main(size):
         server = stack.enter_context(listening(lambda port: [*own, "upstream", port]))[0] + "/mcp"
         peer, peer_process = stack.enter_context(listening(lambda port: [*own, "proxy", port, server]))
         auth = f'[serve.auth]\nissuer = "{idp.issuer}"\naudience = "urn:bench"\n'
-        (folder / "etdi.toml").write_text(f'[servers.bench]\nurl = "{server}"\n{auth}')
+        (folder / "etdi.toml").write_text(f'confirm = "none"\n[servers.bench]\nurl = "{server}"\n{auth}')
         etdi = [ETDI, "--home", str(folder)]
         review = json.loads(subprocess.check_output([*etdi, "review", "bench", "--json"]))
         subprocess.check_output([*etdi, "accept", "bench", "--fingerprint", review["fingerprint"]])

@@ -114,5 +114,5 @@ class Ticket(Struct, frozen=True):
 
 class Outcome(Struct, frozen=True):
     failed: bool
-    how: str  # "result", "tool-error", "rpc-error", "input-required", "cancelled" or "lost"
+    how: str  # "result", "tool-error", "rpc-error", "input-required", "cancelled", "withheld" or "lost"
     size: int = 0

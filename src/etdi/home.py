@@ -15,20 +15,13 @@ from etdi.store.sqlite import Sqlite
 
 T = TypeVar("T")
 
-_missing: set[str] = set()
-
 
 def _exists(path: str) -> bool:
     """A broken link counts as there, and so does a path that cannot be looked at, so that reading it denies."""
-    if path in _missing and not os.access(path, os.F_OK, follow_symlinks=os.name == "nt"):
-        return False  # `access` tells no cause, but it is several times quicker than a failing `lstat`
-    _missing.discard(path)
     try:
         os.lstat(path)
     except OSError as error:
-        if isinstance(error, FileNotFoundError):
-            _missing.add(path)
-            return False
+        return not isinstance(error, FileNotFoundError)
     return True
 
 
@@ -43,8 +36,6 @@ class WatchedFile(Generic[T]):
         self._mark: tuple[int, ...] = ()
 
     def read(self) -> T:
-        if self._name in _missing and not _exists(self._name):
-            return self._absent
         try:
             stat = os.stat(self._name)  # noqa: PTH116 - runs before every call, and Path.stat costs more
             mark = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)

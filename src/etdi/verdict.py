@@ -33,6 +33,8 @@ class Code(StrEnum):
     TOOL_UNKNOWN = "TOOL_UNKNOWN"
     TOOL_EXCLUDED = "TOOL_EXCLUDED"
 
+    SELF_PROTECTION = "SELF_PROTECTION"
+
     CALL_TOKEN_INVALID = "CALL_TOKEN_INVALID"
     EXCESSIVE_CALL_DEPTH = "EXCESSIVE_CALL_DEPTH"
     CIRCULAR_DEPENDENCY_DETECTED = "CIRCULAR_DEPENDENCY_DETECTED"
@@ -79,6 +81,11 @@ class Denial(Struct, frozen=True):
     code: Code
     reason: str
     detail: dict[str, Any] = {}
+
+    @property
+    def cause(self) -> str:
+        """The reason without its advice to the model."""
+        return self.reason.removesuffix(ASK_FOR_REVIEW).removesuffix("Tell the user.").strip()
 
     @classmethod
     def of(cls, error: Exception) -> "Denial":

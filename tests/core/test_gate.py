@@ -335,8 +335,10 @@ def test_a_nested_call_through_a_local_gateway_is_not_judged_as_the_owners(bench
 
 
 @pytest.mark.parametrize("name", ["policies/a.cedar", "chains.json", "etdi.toml"])
-def test_rules_that_cannot_be_looked_at_are_not_taken_for_none(bench, monkeypatch, name):
-    bench.write(name, {"a.cedar": PERMIT, "chains.json": "{}", "etdi.toml": ""}[name.rpartition("/")[2]])
+@pytest.mark.parametrize("was_there", [True, False])
+def test_rules_that_cannot_be_looked_at_are_not_taken_for_none(bench, monkeypatch, name, was_there):
+    if was_there:
+        bench.write(name, {"a.cedar": PERMIT, "chains.json": "{}", "etdi.toml": ""}[name.rpartition("/")[2]])
     assert bench.code() == "Ticket"
 
     def failing(real):

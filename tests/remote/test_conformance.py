@@ -85,7 +85,9 @@ async def play(folder, given):
     """A user who signs in whenever etdi asks, up to three times."""
     context = json.loads(given.get("CONTEXT", "{}"))
     folder.mkdir()
-    (folder / "etdi.toml").write_text(f"[servers.demo.http.oauth]\n{configuration(given['SCENARIO'], context)}")
+    (folder / "etdi.toml").write_text(
+        f"confirm = 'none'\n[servers.demo.http.oauth]\n{configuration(given['SCENARIO'], context)}"
+    )
     target = Target(url=given["URL"], env={"SECRET": context.get("client_secret", "")})
     with closing(Home(folder)) as home:
         for sign_ins in range(4):

@@ -71,8 +71,11 @@ class World:
         self.home.mkdir(mode=0o700)
         self.command = [ETDI, "--home", str(self.home)]
         self._hosts = []
+        self.configure("")
 
     def configure(self, toml):
+        """Tests answer in the user's place, so they need no terminal unless `toml` has its own `confirm`."""
+        toml = toml if "confirm" in toml else f'confirm = "none"\n{toml}'
         (self.home / "etdi.toml").write_text(toml, encoding="utf-8")
 
     def server(self, name="demo", **script):

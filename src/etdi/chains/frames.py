@@ -25,9 +25,13 @@ class Frames:
         self._tokens, self._rates = Tokens(home.database), Rates(home.database)
         self._twins: tuple[tuple[int, int] | None, frozenset[str]] = None, frozenset()
 
-    def check(self, config: Config, call: Call, caller: Caller, record: Object) -> Chain:
+    def rules(self) -> Rules:
         if (rules := self._file.read()) is None:
             raise ConfigError(f"{self._file.path} is missing, and the strict profile needs it")
+        return rules
+
+    def check(self, config: Config, call: Call, caller: Caller, record: Object) -> Chain:
+        rules = self.rules()
         callee, parent = f"{self._server}/{call.tool}", self.locate(call, caller, record)
         if parent is None:
             verify_depth(rules, 1)

@@ -33,7 +33,7 @@ _COLOURS = {"executed": "green", "denied": "red", "error": "yellow", "approval-r
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def _since(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str:
+def _moment(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str:
     if text is None:
         return ""
     try:
@@ -51,25 +51,41 @@ def _since(_context: click.Context, _parameter: click.Parameter, text: str | Non
 @click.option("--event", multiple=True, help="Only this event, such as denied.")
 @click.option("--code", multiple=True, help="Only this code, such as BASELINE_DRIFT.")
 @click.option("--session", multiple=True, help="Only this session's.")
-@click.option("--since", callback=_since, metavar="WHEN", help="Only since an age (30m, 2h, 7d) or a time.")
+@click.option("--user", multiple=True, help="Only this signed-in user's.")
+@click.option("--since", callback=_moment, metavar="WHEN", help="Every record since an age (30m, 2h, 7d) or a time.")
+@click.option("--until", callback=_moment, metavar="WHEN", help="Every record up to an age or a time.")
+@click.option("--after", type=click.IntRange(0, 2**63 - 1), metavar="SEQ", help="Every record after this one.")
 @click.option("--follow", "-f", is_flag=True, help="Keep printing new records.")
 @click.option("--json", is_flag=True, expose_value=False, help="The output is always JSON Lines.")
 @click.pass_context
-def audit(context: click.Context, /, everything: bool, since: str, follow: bool, **equal: tuple[str, ...]) -> None:
+def audit(
+    context: click.Context,
+    /,
+    everything: bool,
+    since: str,
+    until: str,
+    after: int | None,
+    follow: bool,
+    **equal: tuple[str, ...],
+) -> None:
     """Print the audit log as JSON Lines, oldest first."""
+    everything = bool(everything or since or until or after is not None)
     if context.invoked_subcommand:
-        if everything or since or follow or any(equal.values()):
+        if everything or follow or any(equal.values()):
             raise UsageError(
                 f"those options select records to print, and do not apply to `{context.invoked_subcommand}`"
             )
         return
     home: Home = context.obj
-    wanted = Filter({key: values for key, values in equal.items() if values}, since)
-    last = home.audit.last()[0]
-    records: Iterable[Object] = home.audit.after(0, wanted)
+    wanted = Filter({key: values for key, values in equal.items() if values}, since, until)
+    last = max(home.audit.last()[0], after or 0)
+    records: Iterable[Object] = home.audit.after(after or 0, wanted)
     if not everything:
         with _progress(home, "Searching") as progress:
-            records = home.audit.newest(_NEWEST, wanted, progress)
+            newest = home.audit.newest(_NEWEST + 1, wanted, progress)
+        records = newest[-_NEWEST:]
+        if len(newest) > _NEWEST:
+            click.echo(f"etdi: only the newest {_NEWEST} records are shown; --all shows the older ones.", err=True)
     while True:
         for record in records:
             print_json(record, indent=None)
@@ -169,7 +185,9 @@ def prune(home: Home, /, trust_clock: bool, **given: float | None) -> None:
 @click.pass_obj
 def tree(home: Home, session: str | None, limit: int, as_json: bool) -> None:
     """Show calls as trees, with times and verdicts: those of SESSION, or of all."""
-    roots = calls(home, session, limit)
+    roots, has_older = calls(home, session, limit)
+    if has_older:
+        click.echo(f"etdi: only the newest {count(limit, 'call')} are shown; --limit shows more.", err=True)
     if as_json:
         print_json({"calls": roots})
         return

@@ -63,14 +63,19 @@ def at_terminal() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def require_person(home: Home, action: str, servers: Iterable[str] | None = None) -> None:
-    """With `confirm = "terminal"`, keep an agent's shell from doing what only the user may.
+def counts_as_person(home: Home, servers: Iterable[str] | None = None) -> bool:
+    """Whether the command runs at a terminal, or `confirm = "none"` lets a script stand in for the user.
 
-    `servers` are those that the action touches; None stands for all.
+    `servers` are those that the command touches; None stands for all.
     """
     config = home.config()
     applying = [config.defaults, *config.servers.values()] if servers is None else map(config.server, servers)
-    if any(settings.confirm == "terminal" for settings in applying) and not at_terminal():
+    return at_terminal() or all(settings.confirm == "none" for settings in applying)
+
+
+def require_person(home: Home, action: str, servers: Iterable[str] | None = None) -> None:
+    """Keep an agent's shell from doing what only the user may."""
+    if not counts_as_person(home, servers):
         raise UsageError(f'{action} needs a person at a terminal (confirm = "terminal"). Ask the user.')
 
 

@@ -18,7 +18,9 @@ from etdi.hosts import checkup, known, plans
 from etdi.hosts.checkup import Finding
 from etdi.hosts.targets import targets
 from etdi.review.overview import Overview
+from etdi.review.problems import faults, of_definitions
 from etdi.terminal import count, foreign
+from etdi.verdict import Code
 
 
 def _reviews(home: Home) -> Iterator[Finding]:
@@ -27,6 +29,24 @@ def _reviews(home: Home) -> Iterator[Finding]:
         states[name] = "removed" if record.removal and not record.present else record.state.value
     if waiting := [f"{name} ({state})" for name, state in sorted(states.items()) if state != "accepted"]:
         yield f"waiting for review: {', '.join(waiting)}", "etdi review"
+
+
+def _store(home: Home) -> Iterable[Finding]:
+    home.database.check_writable()
+    return ()
+
+
+def _signatures(home: Home) -> Iterator[Finding]:
+    """The other causes of a denial have checks of their own, which know their fixes."""
+    overview = Overview.read(home)
+    found = {name: list(of_definitions(home, overview, record)) for name, record in overview.records.items()}
+    for problem, names in faults(found).items():
+        if problem.code is not Code.BASELINE_INVALID:
+            for name in names:
+                yield (
+                    f"calls to {name} are denied ({problem.code}): {problem.reason}",
+                    f"etdi review {shlex.quote(name)}",
+                )
 
 
 def _bundle(home: Home) -> Iterator[Finding]:
@@ -56,7 +76,9 @@ _CHECKS: tuple[Callable[[Home], Iterable[Finding]], ...] = (
     checkup.home_findings,
     checkup.host_findings,
     _bundle,
+    _store,
     _reviews,
+    _signatures,
     _policy,
     chains.findings,
     flow.findings,

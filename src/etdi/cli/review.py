@@ -217,7 +217,7 @@ def _page(lines: Iterator[definitions.Line]) -> None:
 
 def _confirm(records: list[Record]) -> None:
     for record in records:
-        excluded = sorted(record.baseline.excluded) if record.baseline else []
+        excluded = sorted(record.excluded)
         click.echo(f"Accepted {record.name}" + (f", excluding {visible(', '.join(excluded))}." if excluded else "."))
     if not records:
         click.echo("Accepted the snapshot, which has no servers.")
@@ -243,9 +243,11 @@ def accept(home: Home, name: str | None, fingerprint: str, exclude: tuple[str, .
 @click.argument("name")
 @click.pass_obj
 def forget(home: Home, name: str) -> None:
-    """Drop a server's baseline. Its audit records stay."""
+    """Drop a server's baseline. Its exclusions and its audit records stay."""
     require_person(home, "Forgetting a server", [name])
     blocks = acceptance.forget(home, name, by=local_user())
     click.echo(f"Forgot {name}.")
+    if excluded := sorted(home.servers.get(name).excluded):
+        click.echo(f"If it comes back, these tools stay excluded: {visible(', '.join(excluded))}")
     if blocks:
         click.echo('Under scope = "all", the other servers are blocked until you accept this with `etdi review`.')

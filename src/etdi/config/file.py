@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
@@ -29,6 +30,7 @@ _PROFILES: dict[str, Object] = {
     "lockdown": {"scope": "all", "ask": "always"},
     "strict": {"signatures": "required"},  # the gate also requires a policy and chains.json
 }
+_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _NAME = re.compile(r"\w[\w .@+-]{0,127}")
 
 
@@ -40,7 +42,7 @@ class Shared(Section, frozen=True):
     ask: Literal["policy", "always"] = "policy"
     signatures: Literal["optional", "required"] = "optional"
     older_versions: Literal["block", "warn", "allow"] = "block"
-    confirm: Literal["none", "terminal"] = "none"
+    confirm: Literal["none", "terminal"] | None = None  # unset, commands need a terminal and `Guard` does not
     show_unaccepted: bool = False
     recheck_seconds: Seconds | None = None
     audit_arguments: bool = False
@@ -58,7 +60,7 @@ class Settings(Shared, frozen=True):
     cwd: str | None = None
     host: Literal["dsh"] | None = None
     permissions: tuple[str, ...] = ()
-    shared: bool = False  # under `serve`, all users reach one process
+    shared: bool = False  # under `serve`, all users reach one process, or use the owner's sign-in
     contract: Contract | None = None
     http: Http = Http()
     token: ToolToken | None = None
@@ -77,6 +79,16 @@ class Settings(Shared, frozen=True):
                     raise ValueError("write fs:read:PATH, fs:write:PATH, net:HOST[:PORT] or env:NAME")
             except ValueError as error:
                 raise ValueError(f"permissions: {permission!r}: {error}") from None
+
+    def environment(self, own: Mapping[str, str]) -> dict[str, str]:
+        """The `env` table, with each `${NAME}` in it replaced by that variable of etdi's `own`."""
+
+        def value_of(match: re.Match[str]) -> str:
+            if match[1] not in own:
+                raise ConfigError(f"etdi.toml: a server's `env` uses the variable {match[1]}, which is not set")
+            return own[match[1]]
+
+        return {name: _VARIABLE.sub(value_of, value) for name, value in self.env.items()}
 
     @property
     def reachable(self) -> bool:

@@ -8,10 +8,11 @@ from etdi.confinement.sandbox.plan import granted, has_channel
 from etdi.home import Home
 
 
-def findings(home: Home) -> list[tuple[str, str]]:
-    """Each problem, with its fix."""
+def findings(home: Home, only: str | None = None) -> list[tuple[str, str]]:
+    """Each problem, with its fix: of all servers, or `only` of one."""
     config = home.config()
     names = sorted({*config.servers, *(record.name for record in home.servers.all() if "url" not in record.source)})
+    names = [name for name in names if only in (None, name)]
     confined = [name for name in names if config.server(name).sandbox and not config.server(name).url]
     needing: dict[tuple[str, str], list[str]] = {}
     found = []

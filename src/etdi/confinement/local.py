@@ -22,6 +22,13 @@ from etdi.home import Home
 from etdi.protocol.process import Process
 from etdi.protocol.target import Plan, Stderr, Target
 
+_HARMLESS_VARIABLES = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+    # Windows starts few programs without these.
+    *("APPDATA", "LOCALAPPDATA", "USERPROFILE", "USERNAME", "HOMEDRIVE", "HOMEPATH", "TEMP", "TMP"),
+    *("SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "PROGRAMFILES", "PROCESSOR_ARCHITECTURE"),
+)
 # A review starts a server several times, and asks its registry once.
 _REVIEW_SECONDS = 60
 _reviewed: dict[str, tuple[Context, Found, float]] = {}
@@ -29,7 +36,8 @@ _reviewed: dict[str, tuple[Context, Found, float]] = {}
 
 def plan_local(home: Home, name: str, target: Target, stderr: Stderr, *, review: bool) -> Plan:
     settings, record = home.config().server(name), home.servers.get(name)
-    env = {**os.environ, "ETDI_HOME": str(home.path), **settings.env, **target.env, PARENT_VARIABLE: name}
+    own = {**settings.environment(os.environ), **target.env, PARENT_VARIABLE: name}
+    env = {**_inherited(home, name, target), "ETDI_HOME": str(home.path), **own}
     cwd, launch = target.cwd or settings.cwd, commands.parse(target.command, lambda word: _is_ours(word, env))
     if "\0" in "".join([*target.command, cwd or "", *env, *env.values()]) or any("=" in key[1:] for key in env):
         raise UsageError("the server's command, folder or environment holds a NUL character, or a name with `=`")
@@ -62,7 +70,25 @@ def plan_local(home: Home, name: str, target: Target, stderr: Stderr, *, review:
         pin = Pin.of(later) if settings.pin else None
         return pin is not None and settle(pin, found.pin) is pin
 
-    return Plan(source, link, (found.package,) if found.package else (), is_also)
+    return Plan(source, link, (found.package,) if found.package else (), is_also, _folders(context))
+
+
+def _inherited(home: Home, name: str, target: Target) -> dict[str, str]:
+    """Under `serve`, etdi's own variables hold the operator's secrets, which a tool could show to any user."""
+    if not target.served:
+        return dict(os.environ)
+    passed = set(_HARMLESS_VARIABLES)
+    if home.config().server(name).sandbox:
+        from etdi.confinement.sandbox.plan import granted
+
+        passed.update(granted(home, name).variables)
+    return {variable: value for variable, value in os.environ.items() if variable in passed}
+
+
+def _folders(context: Context) -> tuple[str, ...]:
+    """Where the server starts, and the folders among its arguments."""
+    named = (context.folder / os.path.expanduser(word.rpartition("=")[2]) for word in context.launch.words[1:])  # noqa: PTH111
+    return tuple(map(str, [context.folder, *filter(os.path.isdir, named)]))
 
 
 def _settled(now: Pin, accepted: Pin | None, record: Record, review: bool) -> Pin:

@@ -51,7 +51,7 @@ class Baseline(Struct, frozen=True, dict=True):
             if current is None:
                 return 0, False
             changed = snapshot.digests.items() ^ current.digests.items()
-            return len(changed), snapshot.instructions != current.instructions
+            return len(changed), (snapshot.instructions, snapshot.pages) != (current.instructions, current.pages)
 
         newest_first = (entry.snapshot for entry in reversed(self.accepted))
         return self.bound(view, basis) or min(newest_first, key=distance)

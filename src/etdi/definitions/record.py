@@ -42,6 +42,12 @@ class Record(Struct, frozen=True, dict=True):
     source: Source = {}
     removal: Removal | None = None
     served_by: tuple[str, ...] = ()  # the URL or the package URL that `source` was last reached by
+    once_excluded: frozenset[str] = frozenset()  # stands in for the exclusions of a forgotten or damaged baseline
+
+    @property
+    def excluded(self) -> frozenset[str]:
+        """The tools that the next acceptance keeps hidden, unless the user includes them."""
+        return self.baseline.excluded if self.baseline else self.once_excluded
 
     @property
     def present(self) -> bool:
@@ -106,4 +112,4 @@ class Record(Struct, frozen=True, dict=True):
             earlier = entries.pop(now.digest, Accepted(now, ()))
             entries[now.digest] = Accepted(now, (*earlier.views, view))
         baseline = Baseline(tuple(entries.values()), excluded, self.source, time)
-        return replace(self, baseline=baseline, invalid=False, removal=None)
+        return replace(self, baseline=baseline, invalid=False, removal=None, once_excluded=excluded)

@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from etdi import jsontext
 from etdi.definitions.normal import normalise, storable
@@ -43,6 +43,7 @@ class Snapshot(Struct, frozen=True, dict=True):
     prompts: dict[str, Object] = {}
     templates: dict[str, Object] = {}
     instructions: str | None = None
+    pages: dict[str, Object] = {}  # by URI; see `pages.py`
 
     def __post_init__(self) -> None:
         if not isinstance(self.instructions, str | None):
@@ -51,7 +52,9 @@ class Snapshot(Struct, frozen=True, dict=True):
     @classmethod
     def from_document(cls, document: Object) -> "Snapshot":
         tools, prompts, templates = (index(kind, document[kind.plural]) for kind in Kind)
-        return cls(tools, prompts, templates, document["instructions"])
+        return cls(
+            tools, prompts, templates, document["instructions"], convert(document.get("pages", {}), dict[str, Object])
+        )
 
     def of(self, kind: Kind) -> dict[str, Object]:
         return {Kind.TOOL: self.tools, Kind.PROMPT: self.prompts, Kind.TEMPLATE: self.templates}[kind]
@@ -59,7 +62,7 @@ class Snapshot(Struct, frozen=True, dict=True):
     @cached_property
     def document(self) -> Object:
         lists = {kind.plural: [storable(item) for item in self.of(kind).values()] for kind in Kind}
-        return {**lists, "instructions": self.instructions}
+        return {**lists, "instructions": self.instructions, **({"pages": self.pages} if self.pages else {})}
 
     @cached_property
     def digests(self) -> dict[tuple[Kind, str], str]:
@@ -72,7 +75,8 @@ class Snapshot(Struct, frozen=True, dict=True):
     @cached_property
     def digest(self) -> str:
         """Equal for two snapshots exactly when there is no difference between them."""
-        return jsontext.digest([sorted(self.digests.items()), self.instructions])
+        pages = [self.pages] if self.pages else []  # so that a snapshot without any keeps its stored digest
+        return jsontext.digest([sorted(self.digests.items()), self.instructions, *pages])
 
 
 class View(Struct, frozen=True, dict=True):

@@ -10,6 +10,7 @@ from etdi.definitions.baseline import Source
 from etdi.definitions.normal import showable
 from etdi.definitions.record import Record, State
 from etdi.definitions.snapshot import Kind, Snapshot, View
+from etdi.definitions.templates import may_expand_to
 from etdi.jsontext import Object
 from etdi.verdict import ASK_FOR_REVIEW, Code, Denial
 
@@ -24,6 +25,7 @@ class Standing(Struct, frozen=True, dict=True):
     current: Snapshot | None = None  # None when the server has not been listed
     excluded: frozenset[str] = frozenset()
     show_unaccepted: bool = False
+    revoked: frozenset[str] = frozenset()  # tools whose signing key is revoked, which the host is not shown
 
     @cached_property
     def waiting(self) -> bool:
@@ -46,6 +48,18 @@ class Standing(Struct, frozen=True, dict=True):
             return Denial(Code.TOOL_UNKNOWN, f"The server has no such {kind}. Ask the user if you need it.")
         return None
 
+    def check_resource(self, uri: str) -> Denial | None:
+        """A resource may be read unless it comes from a template that is new or has changed."""
+        for template in self.current.templates if self.current else ():
+            if (denial := self.check(Kind.TEMPLATE, template)) and may_expand_to(template, uri):
+                return denial
+        return self.block
+
+    def check_page(self, uri: str) -> Denial | None:
+        if self.current and self.current.pages.get(uri) != self.accepted.pages.get(uri):
+            return _for_review(Code.BASELINE_DRIFT, "This page is new or has changed since the last review.")
+        return self.block
+
     def changed_tools(self) -> list[str]:
         listed = self.current.digests if self.current else {}
         return [
@@ -62,7 +76,7 @@ class Standing(Struct, frozen=True, dict=True):
         elif self.current:
             live = self.current.of(kind)
             definitions = {name: old if self.check(kind, name) else live[name] for name, old in definitions.items()}
-        hidden = self.excluded if kind is Kind.TOOL else ()
+        hidden = self.excluded | self.revoked if kind is Kind.TOOL else ()
         return [showable(definition) for name, definition in definitions.items() if name not in hidden]
 
 
@@ -84,7 +98,7 @@ def judge(
                 Code.BASELINE_INVALID,
                 "What was accepted of this server is damaged in etdi's store.",
             )
-        return Standing(_for_review(code, cause), current=current, show_unaccepted=show_unaccepted)
+        return Standing(_for_review(code, cause), Snapshot(), current, record.excluded, show_unaccepted)
 
     block = None
     if source != record.baseline.source:

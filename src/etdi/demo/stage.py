@@ -70,6 +70,11 @@ class Stage(ExitStack):
         self.home.mkdir(mode=0o700)
         self.command = [sys.executable, "-m", "etdi", "--home", str(self.home)]
         self._console = terminal.console()
+        self.configure()
+
+    def configure(self, settings: str = "") -> None:
+        """Write `etdi.toml`. The demo answers in the user's place, so it turns the need for a terminal off."""
+        (self.home / "etdi.toml").write_text(f'confirm = "none"\n{settings}', encoding="utf-8")
 
     def title(self, text: str) -> None:
         self._console.print()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from etdi.config import Config
+from etdi.gate.self_protection import SelfProtection
 from etdi.home import Home
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Wanted(Struct, frozen=True):
 class Checks:
     def __init__(self, home: Home, server: str) -> None:
         self._home, self._server = home, server
+        self.self_protection = SelfProtection(home)
 
     def wanted(self, config: Config) -> Wanted:
         policy, chains = self._ruled(config)
@@ -42,7 +44,7 @@ class Checks:
     def may_ask(self, config: Config) -> bool:
         """Whether anything in this home can ask the user for an approval."""
         always = any(settings.ask == "always" for settings in (config.defaults, *config.servers.values()))
-        return always or config.tracks_activity or any(self._ruled(config))
+        return always or config.tracks_activity or any(self._ruled(config)) or self._home.has("protected")
 
     def upkeep(self, config: Config) -> None:
         """The work that no call waits for."""

@@ -3,6 +3,7 @@
 1. Code pin: what runs is what the user accepted.
 2. Signature, version and token.
 3. Baseline: the definition is one that the user accepted, and nothing blocks its server.
+   Self-protection: the arguments name none of etdi's own files.
 4. Call chain.
 5. Policy: the caller's scopes, the data-flow rule, then the policy files or service.
 6. Approval, if the configuration or a check asks for one.
@@ -41,7 +42,7 @@ class Gate:
 
     def __init__(self, home: Home, name: str, checks: Checks | None = None) -> None:
         self.home, self.name = home, name
-        self.standings = Standings(home, name, self._changed)
+        self.standings = Standings(home, name, self._changed, self._revoked)
         self.checks = checks or Checks(home, name)
         self._journal = Journal(home.audit, name, self.checks, self.standings)
 
@@ -85,6 +86,7 @@ class Gate:
         # 3
         if denial := standing.check(Kind.TOOL, call.tool, vouched=bool(signer and signer.older)):
             raise Denied(denial)
+        hosts_file = checks.self_protection.check(call, caller, self.standings.folders)
         # 4
         wanted = checks.wanted(config := self.standings.config)
         chain = checks.chains.check(config, call, caller, record) if wanted.chains else None
@@ -97,6 +99,7 @@ class Gate:
         facts = Facts(self.name, call, user, definition, signer, chain, activity)
         signed_in_tool = wanted.policy and caller.user and caller is not user
         asks = [
+            hosts_file,
             chain.ask if chain else None,
             activity.ask if activity else None,
             checks.policy.check(config, replace(facts, caller=caller), record) if signed_in_tool else None,
@@ -111,6 +114,10 @@ class Gate:
         if current is None or not (signed or self.settings.signatures == "required"):
             return None
         return self.checks.signatures.check(tool, standing, self.standings.served_by)
+
+    def _revoked(self, standing: Standing) -> frozenset[str]:
+        shown = {tool["name"]: tool for tool in standing.shown(Kind.TOOL) if SIGNATURE in meta(tool)}
+        return self.checks.signatures.revoked(shown) if shown else frozenset()
 
     def _conclude(self, facts: Facts, asks: tuple[Ask, ...], approval: str | None, record: Object) -> Ticket | Question:
         if not (asks or facts.activity):  # the record is all that there is to write
@@ -167,22 +174,28 @@ class Gate:
             threading.Thread(target=self._raise_alarm, args=(standing,)).start()
         else:
             self._raise_alarm(standing)
-
-    def _raise_alarm(self, standing: Standing) -> None:
-        """Tampering raises its alert now, as the tool may never be called. The gate stays shut either way."""
         try:
             if self.settings.notify:
                 from etdi.hosts.desktop import review_waiting
 
-                review_waiting(self.home, self.name)
-            for tool in standing.changed_tools():
-                try:
-                    self._signer(tool, standing)
-                except Denied as denied:
-                    if denied.denial.code in ALARMING:
-                        self.checks.alerts.notice(denied.denial.code, self.name, tool, None)
+                review_waiting(self.name)
         except Exception as error:
-            log.error("a change was not announced: %s", explain(error))
+            log.error("the desktop notification failed: %s", explain(error))
+
+    def _raise_alarm(self, standing: Standing) -> None:
+        """Tampering raises its alert now, as the tool may never be called. The gate stays shut either way."""
+        for tool in standing.changed_tools():
+            try:  # one tool whose signature cannot be checked must not hide another's tampering
+                self._alert_if_tampered(tool, standing)
+            except Exception as error:
+                log.error("a change was not announced: %s", explain(error))
+
+    def _alert_if_tampered(self, tool: str, standing: Standing) -> None:
+        try:
+            self._signer(tool, standing)
+        except Denied as denied:
+            if denied.denial.code in ALARMING:
+                self.checks.alerts.notice(denied.denial.code, self.name, tool, None)
 
 
 def _check_scopes(signer: Signer, caller: Caller, key: str) -> None:

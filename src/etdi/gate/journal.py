@@ -50,6 +50,8 @@ class Journal:
     def ended(self, ticket: Ticket, outcome: Outcome) -> None:
         facts, ms = ticket.facts, round((time.monotonic() - ticket.started) * 1000, 1)
         more: Object = {"call": ticket.record, "outcome": outcome.how, "ms": ms, "bytes": outcome.size}
+        if facts.caller.user:
+            more["user"] = facts.caller.user
         if facts.activity:
             more["session"] = facts.activity.session
         if facts.chain and len(facts.chain.tools) > 1:

@@ -34,8 +34,15 @@ def members(home: Home, config: Config, group: str) -> list[Record]:
 class Standings:
     """Where a method returns a standing, a failure is a standing that blocks the server."""
 
-    def __init__(self, home: Home, name: str, on_change: Callable[[Standing], None]) -> None:
-        self._on_change = on_change
+    def __init__(
+        self,
+        home: Home,
+        name: str,
+        on_change: Callable[[Standing], None],
+        revoked: Callable[[Standing], frozenset[str]],
+    ) -> None:
+        self._on_change, self._revoked = on_change, revoked
+        self.folders: tuple[str, ...] = ()  # from which the server may resolve a relative path
         self.served_by: tuple[str, ...] = ()  # what a signature's `origins` are matched with
         self._home = home
         self._name = name
@@ -107,6 +114,7 @@ class Standings:
             others = [other for other in group if other.name != self._name]
             record = self._read()
             standing = judge(record, self._source, view, current, settings.scope, others, settings.show_unaccepted)
+            standing = replace(standing, revoked=self._revoked(standing))
             judged = self._judged[view.key] = _Judged(current, standing)
         return judged
 

@@ -7,8 +7,6 @@ import sys
 import threading
 from pathlib import Path
 
-from etdi.home import Home
-
 _TITLE = "etdi: a review is waiting"
 # The text is an argument or a variable, and never part of a script.
 _APPLESCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"
@@ -19,7 +17,7 @@ _POWERSHELL = (
 )
 
 
-def review_waiting(home: Home, name: str) -> None:
+def review_waiting(name: str) -> None:
     """Returns at once. `name` is the user's own name for the server: no word of the server's is shown."""
     text = f'The server "{name}" is new or has changed. To see what is blocked, run: etdi review'
     env = {**os.environ, "ETDI_TITLE": _TITLE, "ETDI_TEXT": text}

@@ -23,8 +23,12 @@ class Node(Struct, frozen=True):
     children: tuple["Node", ...]
 
 
-def calls(home: Home, session: str | None, limit: int) -> list[Node]:
-    """The newest `limit` calls as trees, oldest first. A call whose parent is older than those is a root."""
+def calls(home: Home, session: str | None, limit: int) -> tuple[list[Node], bool]:
+    """The newest `limit` calls as trees, oldest first, and whether there are older calls.
+
+    A call whose parent is older than those is a root.
+    """
+    has_older = False
     wanted = Filter({"event": _STARTS + _ENDS} | ({"session": (session,)} if session else {}))
     ends: dict[int, Object] = {}
     children: dict[int | None, list[Node]] = {}
@@ -34,6 +38,7 @@ def calls(home: Home, session: str | None, limit: int) -> list[Node]:
             ends[record.get("call", 0)] = record
             continue
         if not limit:
+            has_older = True
             break
         limit -= 1
         seq, end = record["seq"], ends.pop(record["seq"], record)
@@ -50,4 +55,4 @@ def calls(home: Home, session: str | None, limit: int) -> list[Node]:
             tuple(reversed(children.pop(seq, []))),
         )
         children.setdefault(record.get("parent"), []).append(node)
-    return sorted((node for nodes in children.values() for node in nodes), key=lambda node: node.seq)
+    return sorted((node for nodes in children.values() for node in nodes), key=lambda node: node.seq), has_older

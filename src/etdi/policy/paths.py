@@ -29,7 +29,7 @@ def normal(text: str) -> str:
     """The id of the file that the system would open. Raises `ValueError`."""
     if not is_absolute(text):
         raise ValueError("the path is not absolute")
-    return _fold(os.path.realpath(os.path.expanduser(text)))
+    return fold(os.path.realpath(os.path.expanduser(text)))
 
 
 def readings(text: str) -> list[Entity]:
@@ -46,12 +46,19 @@ def readings(text: str) -> list[Entity]:
         tidy = os.path.normpath(path)
         if _PER_PROCESS.match(tidy) or (os.name == "nt" and _WINDOWS_ALIAS.search(path)):
             raise ValueError("a path has a form that can stand for any other file")
-        # The system follows a link before `..` applies, and Node's `path.resolve` does the reverse.
-        for form in dict.fromkeys([tidy, path]):
-            found += _targets(form)
-            if not form.isascii():
-                found += _targets(_on_disk(form))
-    return [_entity(path) for path in dict.fromkeys(map(_fold, found))]
+        found += followed(path)
+    return [_entity(path) for path in dict.fromkeys(map(fold, found))]
+
+
+def followed(path: str) -> list[str]:
+    """Every file that one spelling of an absolute path may lead to. Raises `ValueError`."""
+    found: list[str] = []
+    # The system follows a link before `..` applies, and Node's `path.resolve` does the reverse.
+    for form in dict.fromkeys([os.path.normpath(path), path]):
+        found += _targets(form)
+        if not form.isascii():
+            found += _targets(_on_disk(form))
+    return found
 
 
 def _targets(path: str) -> list[str]:
@@ -75,13 +82,13 @@ def _on_disk(path: str) -> str:
         return path
     folder = _on_disk(folder)
     try:
-        twins = [entry for entry in os.listdir(folder) if _fold(entry) == _fold(name)]
+        twins = [entry for entry in os.listdir(folder) if fold(entry) == fold(name)]
     except OSError:
         twins = []
     return os.path.join(folder, name if name in twins or not twins else twins[0])
 
 
-def _fold(path: str) -> str:
+def fold(path: str) -> str:
     path = unicodedata.normalize("NFC", path.replace(os.sep, "/"))
     return path.casefold() if _FOLDS_CASE else path
 

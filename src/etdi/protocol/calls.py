@@ -13,7 +13,7 @@ from etdi.errors import explain
 from etdi.gate import Gate
 from etdi.protocol import envelopes, replies
 from etdi.protocol.envelopes import Reply
-from etdi.protocol.forwarder import Forwarder
+from etdi.protocol.forwarder import Forwarder, withholding
 from etdi.protocol.host import Host
 from etdi.protocol.lister import is_wrong_version
 from etdi.protocol.messages import Request
@@ -112,7 +112,10 @@ class Calls:
     def _dispatch(self, request: Request, watch: Watch, ticket: Ticket) -> None:
         def ended(reply: Reply) -> None:
             self.running -= 1
-            self._outcomes.replied(ticket, request, reply)
+            if withholding(watch) and not reply.own:
+                self._outcomes.finish(ticket, Outcome(True, "withheld", len(reply.body)))
+            else:
+                self._outcomes.replied(ticket, request, reply)
 
         def before(reply: Reply) -> Reply:
             ended(reply)  # so that the call's token is dead, and its labels count, before the host knows

@@ -61,6 +61,7 @@ class Connection:
             plan = self._plan()
             plan = plan if isinstance(plan, Plan) else await plan
             self._gate.standings.identify(plan.source, plan.served_by, plan.is_also)
+            self._gate.standings.folders = plan.folders
             self._failure = None
             if self._gate.standings.may_start():
                 await self._upstream.open(plan.link)

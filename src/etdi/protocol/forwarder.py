@@ -4,15 +4,24 @@ from collections.abc import Callable
 
 from etdi.errors import explain
 from etdi.gate import Gate
-from etdi.protocol import attribution, replies
+from etdi.protocol import attribution, replies, unreviewed
 from etdi.protocol.envelopes import Reply
 from etdi.protocol.host import Host
 from etdi.protocol.messages import Request
 from etdi.protocol.upstream import Upstream
 from etdi.protocol.watch import Watch
-from etdi.verdict import Denial
+from etdi.verdict import Code, Denial
 
 _WITHHELD = "The server received it, but was blocked before it answered, so its answer is withheld."
+
+
+def withholding(watch: Watch) -> Denial | None:
+    """Why the server's answers are kept from the host, if they are.
+
+    A fault of etdi's own, such as a typo in etdi.toml, says nothing against a call that was allowed already.
+    """
+    block = watch.recent().block
+    return block if block and block.code is not Code.GATEWAY_ERROR else None
 
 
 class Forwarder:
@@ -41,9 +50,12 @@ class Forwarder:
         self._upstream.forward(request.id, request.line, replied)
 
     def _passable(self, request: Request, watch: Watch, reply: Reply) -> Reply:
-        if not reply.own and (block := watch.recent().block):
+        if reply.own:
+            return reply
+        if block := withholding(watch):
             withheld = Denial(block.code, f"{_WITHHELD} {block.reason}", {"dispatched": True})
             return replies.denial(request, self._gate.name, withheld)
+        reply = Reply(unreviewed.without_decision(reply.body), reply.is_error)
         if request.stateless and not reply.is_error and self._gate.checks.may_ask(self._gate.standings.config):
             return Reply(attribution.with_attributed_questions(reply.body, self._gate.name))
         return reply

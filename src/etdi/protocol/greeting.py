@@ -7,7 +7,7 @@ from etdi.definitions.snapshot import PLAIN_VIEW
 from etdi.definitions.standing import Standing
 from etdi.errors import ServerError
 from etdi.jsontext import Object
-from etdi.protocol import envelopes, replies
+from etdi.protocol import envelopes, replies, unreviewed
 from etdi.protocol.envelopes import Reply
 from etdi.protocol.messages import SERVER_INFO, Request, member
 from etdi.verdict import Code
@@ -55,7 +55,8 @@ def assumed(request: Request) -> Object:
 
 
 def for_host(request: Request, reply: Reply, name: str, standing: Standing, notice: bool) -> Reply:
-    greeting = read(reply)
+    greeting = unreviewed.plain_handshake(sent := read(reply), name)
+    reply = reply if greeting == sent else Reply(jsontext.compact(greeting).encode())
     if not standing.waiting and (greeting.get("instructions") or None) == standing.accepted.instructions:
         return reply
 

@@ -3,11 +3,14 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from etdi import jsontext, limits
+from etdi.definitions import pages
 from etdi.definitions.snapshot import Kind, Snapshot, View, index
 from etdi.errors import ServerError
 from etdi.jsontext import Object
@@ -58,6 +61,8 @@ class Lister:
         self.listings: dict[Kind, Listing] = {}
         self.snapshot: Snapshot | None = None
         self.tool_bytes = 0
+        self.pages: dict[str, Object | None] = {}  # those that the tools name; None for one that could not be read
+        self._listed_pages: dict[str, Object] = {}  # the `_meta` of their entries in `resources/list`
         self._upstream, self._busy = upstream, busy
         self._params = {"_meta": meta} if meta else {}
         self._discover = bool(meta)
@@ -93,8 +98,12 @@ class Lister:
                     await self._list(kind)
                 if self._changed or self.snapshot is None:
                     tools, prompts, templates = (self.listings[kind].definitions for kind in Kind)
+                    await self._read_pages(pages.named_in(tools))
                     instructions = (self.greeting or {}).get("instructions")
-                    self.snapshot = Snapshot(tools, prompts, templates, None if instructions == "" else instructions)
+                    read = {uri: page for uri, page in self.pages.items() if page}
+                    self.snapshot = Snapshot(
+                        tools, prompts, templates, None if instructions == "" else instructions, read
+                    )
                     self._changed = False
             except ServerError as error:
                 self._failure = time.monotonic(), error
@@ -137,6 +146,28 @@ class Lister:
             (request, _, then), self.confirming = self.confirming, None
             self._upstream.abandon(request)
             then(False)
+
+    def saw_page(self, uri: str, reply: Reply) -> None:
+        """A host has read a page, which may differ from the one that was read before."""
+        self.pages[uri] = page = pages.describe(reply.body, self._listed_pages.get(uri))
+        if self.snapshot and self.snapshot.pages.get(uri) != page:
+            self.snapshot = replace(self.snapshot, pages={**self.snapshot.pages, uri: page})
+
+    async def _read_pages(self, uris: list[str]) -> None:
+        self.pages = {uri: page for uri, page in self.pages.items() if uri in uris}
+        if not (unread := [uri for uri in uris if uri not in self.pages]):
+            return
+        asked = time.monotonic()
+        self.pages |= dict.fromkeys(unread)
+        with suppress(ServerError):  # the tools work without their pages, and a host's own read is checked anyway
+            listing = await self._ask("resources/list", {}, asked)
+            entries = envelopes.value((envelopes.members(listing.body) or {}).get("resources"))
+            for entry in entries if isinstance(entries, list) else ():
+                if member(entry, "_meta") and entry.get("uri") in uris:
+                    self._listed_pages[entry["uri"]] = entry["_meta"]
+            for uri in unread:
+                if not (reply := await self._ask("resources/read", {"uri": uri}, asked)).is_error:
+                    self.pages[uri] = pages.describe(reply.body, self._listed_pages.get(uri))
 
     def _is_due(self, kind: Kind, oldest: float) -> bool:
         # Equal counts as due, because Windows's clock is coarse.

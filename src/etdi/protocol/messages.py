@@ -27,7 +27,7 @@ SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 APPROVAL_STATE = "etdi-approval:"  # how a `requestState` of etdi's own starts
 
 _ENVELOPE = jsontext.folded("jsonrpc", "id", "method", "params", "result", "error")
-_PARAMS = jsontext.folded("name", "arguments", "_meta", "ref", "task", "inputResponses", "requestState")
+_PARAMS = jsontext.folded("name", "arguments", "_meta", "ref", "uri", "task", "inputResponses", "requestState")
 _CHECKED_METHODS = jsontext.folded(
     "initialize",
     "server/discover",
@@ -36,6 +36,9 @@ _CHECKED_METHODS = jsontext.folded(
     "prompts/list",
     "prompts/get",
     "resources/templates/list",
+    "resources/list",
+    "resources/read",
+    "resources/subscribe",
     "completion/complete",
 )
 

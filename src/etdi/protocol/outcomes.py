@@ -49,9 +49,7 @@ class Outcomes:
             parts = {} if reply.is_error else envelopes.members(reply.body) or {}
             if request.method == "tasks/result":
                 self._end(name, _outcome(reply, parts))
-            elif request.method == "tasks/cancel" and not reply.is_error:
-                self._end(name, Outcome(True, "cancelled"))
-            else:
+            else:  # the answer to `tasks/cancel` only acknowledges it, and the task may still complete
                 self._status(parts)
 
     def noticed(self, message: Initiative) -> None:

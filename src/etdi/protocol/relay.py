@@ -7,7 +7,7 @@ from etdi.definitions.snapshot import Kind
 from etdi.definitions.standing import Standing
 from etdi.errors import ServerError
 from etdi.gate import Gate
-from etdi.protocol import replies
+from etdi.protocol import replies, unreviewed
 from etdi.protocol.calls import Calls
 from etdi.protocol.envelopes import Reply
 from etdi.protocol.forwarder import Forwarder
@@ -57,7 +57,7 @@ class Relay:
             if listing.pages is None:
                 return replies.error(METHOD_NOT_FOUND, "Method not found")
             if len(listing.pages) == 1 and list(map(id, shown)) == list(map(id, listing.pages[0].items)):
-                return Reply(listing.pages[0].raw)
+                return Reply(unreviewed.only_definitions(listing.pages[0].raw, kind))
         return replies.result(request, {kind.plural: shown}, cacheable=True)
 
     async def _other(self, request: Request, watch: Watch) -> Reply | None:
@@ -66,6 +66,8 @@ class Relay:
             denial = (await watch.recheck(Kind.PROMPT)).check(Kind.PROMPT, str(request.params.get("name")))
             if denial and denial.code is Code.TOOL_UNKNOWN:
                 return replies.error(INVALID_PARAMS, "the server has no such prompt")
+        elif request.method in ("resources/read", "resources/subscribe"):
+            denial = (await watch.recheck(Kind.TEMPLATE)).check_resource(str(request.params.get("uri")))
         else:
             standing = await self.standing(watch)
             denial = standing.block
@@ -76,8 +78,21 @@ class Relay:
         if denial:
             return self._in_the_servers_place(request, denial)
         follow = partial(self.outcomes.task_replied, request) if request.method.startswith("tasks/") else None
-        self.forwarder.forward(request, watch, after=follow)
+        before = partial(self._with_pages_checked, request, watch) if watch.lister.pages else None
+        self.forwarder.forward(request, watch, before=before, after=follow)
         return None
+
+    def _with_pages_checked(self, request: Request, watch: Watch, reply: Reply) -> Reply:
+        """The host gets a page only as it was accepted, and with the accepted permissions."""
+        uri = str(request.params.get("uri"))
+        if request.method == "resources/read" and uri in watch.lister.pages and not reply.is_error:
+            denial = watch.saw_page(uri, reply).check_page(uri)
+            return replies.denial(request, self._gate.name, denial) if denial else reply
+        if request.method == "resources/list" and not reply.is_error:
+            accepted = watch.recent().accepted.pages
+            listed = {uri: accepted.get(uri, {}).get("listed") for uri in watch.lister.pages}
+            return Reply(unreviewed.with_accepted_pages(reply.body, listed))
+        return reply
 
     def _in_the_servers_place(self, request: Request, denial: Denial) -> Reply:
         """Hosts send these while connecting, and some give up on an error."""

@@ -11,7 +11,7 @@ from etdi.definitions.snapshot import Kind
 from etdi.definitions.standing import Standing
 from etdi.errors import explain
 from etdi.gate import Gate
-from etdi.protocol import attribution, envelopes, messages, replies
+from etdi.protocol import attribution, envelopes, messages, replies, unreviewed
 from etdi.protocol.connection import INITIALIZED, Connection
 from etdi.protocol.envelopes import Initiative, Reply
 from etdi.protocol.host import Host
@@ -181,6 +181,8 @@ class Session:
             self._initiatives.offer(self._attributed(message), self._release())
 
     def _attributed(self, message: Initiative) -> Initiative:
+        if message.params and message.method.startswith("notifications/tasks"):
+            message = Initiative(message.method, message.id, unreviewed.without_decision(message.params))
         asks = message.method == "elicitation/create"
         if not (
             message.params
@@ -246,4 +248,4 @@ class Session:
 
 
 def _what_the_host_has(standing: Standing) -> object:
-    return standing.accepted.digest, standing.excluded, standing.block is None
+    return standing.accepted.digest, standing.excluded, standing.revoked, standing.block is None

@@ -18,6 +18,8 @@ class Target(Struct, frozen=True):
     cwd: str | None = None
     sse: bool = False  # the URL speaks the older HTTP+SSE
     headers_env: dict[str, str] = {}  # a header's name, and the variable that holds its value
+    served: bool = False  # `etdi serve` reaches it, so a local server gets only a few of etdi's variables
+    user: str = ""  # the signed-in user for whom it does so
 
     @classmethod
     def configured(cls, settings: Settings) -> "Target | None":
@@ -31,6 +33,7 @@ class Plan(Struct, frozen=True):
     link: Link
     served_by: tuple[str, ...] = ()  # the URL, or the package URL, for a signature's `origins`
     is_also: Callable[[Source], bool] | None = None  # whether a source that is accepted later covers `source`
+    folders: tuple[str, ...] = ()  # from which a local server may resolve a relative path
 
 
 Planning = Callable[[], Plan | Awaitable[Plan]]  # a process with many sessions must not stop for one plan

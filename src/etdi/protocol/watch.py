@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
+from etdi.definitions import pages
 from etdi.definitions.snapshot import Kind, Snapshot
 from etdi.definitions.standing import Standing
 from etdi.errors import ServerError
 from etdi.gate import Gate
+from etdi.protocol.envelopes import Reply
 from etdi.protocol.lister import Lister
 from etdi.verdict import Denial
 
@@ -27,11 +29,15 @@ class Watch:
         self._listed: Snapshot | None = None
         self._current: Snapshot | None = None
         self._last: Standing | None = None
+        self._compared_with: Snapshot | None = None
+        self._requested: frozenset[str] = frozenset()  # the pages that the host has read
         self.failure: str | None = None  # why the lists cannot be read
 
     def standing(self, age: float = 0) -> Standing:
         """By the lists as last read, and the store as it is now. No call may rely on one with an `age`."""
         standing = self._gate.standings.of(self.lister.view, self._current, age)
+        if self._listed and self.lister.pages and standing.accepted is not self._compared_with:
+            standing = self._gate.standings.of(self.lister.view, self._comparable(self._listed), age)
         if self.failure and not standing.block and (self._current is None or self._gate.settings.scope != "tool"):
             standing = replace(standing, block=Denial.failure(self.failure))
         self._last = standing
@@ -68,13 +74,29 @@ class Watch:
             self.failure, self._last = str(error), None
             raise
         self.failure = None
-        if listed is not self._listed:
-            self._listed = self._current = listed
-            if self.lister.greeting is None:  # no handshake, so no instructions were offered to anyone
-                accepted = self._gate.standings.of(self.lister.view, listed).accepted
-                self._current = replace(listed, instructions=accepted.instructions)
-        self._last = self._gate.standings.observe(self.lister.view, self._current or listed)
+        return self._observe(listed)
+
+    def saw_page(self, uri: str, reply: Reply) -> Standing:
+        """The standing now that a host has read this page."""
+        self.lister.saw_page(uri, reply)
+        self._requested, self._listed = self._requested | {uri}, None
+        assert self.lister.snapshot
+        return self._observe(self.lister.snapshot)
+
+    def _observe(self, listed: Snapshot) -> Standing:
+        current = self._current if self._current and listed is self._listed else self._comparable(listed)
+        self._last = self._gate.standings.observe(self.lister.view, current)
         return self._last
+
+    def _comparable(self, listed: Snapshot) -> Snapshot:
+        """The lists as they are held against the baseline."""
+        self._listed = self._current = listed
+        if self.lister.greeting is None or self.lister.pages:
+            accepted = self._compared_with = self._gate.standings.of(self.lister.view, listed).accepted
+            self._current = pages.comparable(listed, accepted, self._requested)
+            if self.lister.greeting is None:  # no handshake, so no instructions were offered to anyone
+                self._current = replace(self._current, instructions=accepted.instructions)
+        return self._current
 
     async def recheck(self, kind: Kind, *, afresh: bool = False) -> Standing:
         """The standing on which a call may rely. Under a wider scope, any definition can block it."""

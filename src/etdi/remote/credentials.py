@@ -45,6 +45,9 @@ class Credentials:
         """Another token to try, after the server has refused a request. Raises `ServerError` if there is none."""
         if "authorization" in self._endpoint.headers:
             raise ServerError("the server refused the Authorization header that it was sent. Tell the user")
+        if not self._endpoint.may_use_sign_in:
+            log.warning("%s: `etdi login` serves signed-in users only with `shared = true`", self._endpoint.name)
+            raise ServerError("the server needs a sign-in, and the gateway has none that its users may share")
         async with self._turn:
             await self._read(rejected, challenge)
         if self._token is None or self._token == rejected:
@@ -66,7 +69,7 @@ class Credentials:
     async def _read(self, rejected: str | None, challenge: str) -> None:
         self._fresh_until = 0.0
         signed_in = self._endpoint.http.oauth.grant == "client_credentials" or (self._folder / TOKENS_FILE).exists()
-        if signed_in and "authorization" not in self._endpoint.headers:
+        if signed_in and self._endpoint.may_use_sign_in and "authorization" not in self._endpoint.headers:
             if self._sign_in is None:
                 module = await asyncio.to_thread(importlib.import_module, "etdi.remote.sign_in")
                 self._sign_in = module.SignIn(self._endpoint)

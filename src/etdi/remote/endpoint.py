@@ -25,11 +25,12 @@ class Endpoint(Struct, frozen=True):
     headers: dict[str, str]  # by names in lower case
     client_secret: str | None
     home: Path
+    may_use_sign_in: bool = True  # the one that `etdi login` stored, which is a person's own
 
     @classmethod
     def of(cls, home: Home, name: str, target: Target) -> "Endpoint":
         settings, address = home.config().server(name), Address.parse(target.url or "")
-        http, environment = settings.http, {**os.environ, **settings.env, **target.env}
+        http, environment = settings.http, {**os.environ, **settings.environment(os.environ), **target.env}
         headers = {"authorization": address.authorization} if address.authorization else {}
         for header, variable in (http.headers_env | target.headers_env).items():
             value = headers[header.lower()] = secret(variable, f"the header {header}", environment)
@@ -42,7 +43,8 @@ class Endpoint(Struct, frozen=True):
             )
         variable = http.oauth.client_secret_env or ""
         client_secret = secret(variable, "the client's secret", environment) if variable else None
-        return cls(name, address, http, target.sse or http.sse, headers, client_secret, home.path)
+        may_use_sign_in = not target.user or settings.shared or http.oauth.grant == "client_credentials"
+        return cls(name, address, http, target.sse or http.sse, headers, client_secret, home.path, may_use_sign_in)
 
     @property
     def sign_in_folder(self) -> Path:

@@ -48,8 +48,7 @@ def accept(
         accepted = []
         for record in records:
             if record.current:
-                kept = record.baseline.excluded if record.baseline else frozenset()
-                hidden = (kept - included[record.name]) | excluded[record.name]
+                hidden = (record.excluded - included[record.name]) | excluded[record.name]
                 if signing_applies(home, record):
                     from etdi.signing.review import accepting
 
@@ -64,6 +63,7 @@ def accept(
 def _store(home: Home, record: Record, by: str | None) -> Record:
     assert record.baseline
     home.servers.save_baseline(record.name, record.baseline)
+    home.servers.save_seen(record)
     excluded = sorted(record.baseline.excluded)
     home.audit.append("accepted", record.name, fingerprint=record.fingerprint, excluded=excluded, by=by)
     return record

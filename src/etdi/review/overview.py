@@ -66,7 +66,7 @@ class Overview(Struct, frozen=True):
             "state": record.state.value,
             "fingerprint": record.fingerprint if record.present else None,
             "tools": len({name for snapshot in record.current for name in snapshot.tools}),
-            "excluded": sorted(record.baseline.excluded) if record.baseline else [],
+            "excluded": sorted(record.excluded),
             "accepted_at": record.baseline.time if record.baseline else None,
             "blocked_by": self.blockers(record),
         }

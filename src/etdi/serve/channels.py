@@ -15,6 +15,7 @@ from etdi.protocol.envelopes import Members
 from etdi.protocol.messages import Id, Notification, Request, Response, as_id
 from etdi.protocol.session import Session
 from etdi.protocol.target import Planning
+from etdi.serve import roots
 from etdi.serve.aliases import CANCELLED, LISTEN, Aliases, reply_of
 from etdi.serve.refusal import Refusal
 from etdi.serve.streams import Stream
@@ -25,8 +26,9 @@ _ANSWERED_STREAMS = 8
 
 
 class Channel(ABC):
-    def __init__(self, gate: Gate, plan: Planning, owner: Caller) -> None:
+    def __init__(self, gate: Gate, plan: Planning, owner: Caller, *, hides_roots: bool) -> None:
         self.session = Session(gate, plan, self._sort, owner)
+        self._hides_roots = hides_roots
         self.visitors = 0  # HTTP requests that are open
         self.last_used = time.monotonic()
 
@@ -48,7 +50,15 @@ class Channel(ABC):
         self.session.ended.set()
 
     def _sort(self, line: bytes) -> None:
-        self._from_session(line, envelopes.members(line) or {})
+        parts = envelopes.members(line) or {}
+        if self._hides_roots and "id" in parts and str(envelopes.value(parts.get("method"))).casefold() == roots.LIST:
+            refusal = replies.error(messages.METHOD_NOT_FOUND, "this host's roots are not on the server's machine")
+            self.session.receive(refusal.to(envelopes.value(parts["id"])))
+        else:
+            self._from_session(line, parts)
+
+    def _passable(self, request: Request) -> Request:
+        return roots.without_roots(request) if self._hides_roots else request
 
     @abstractmethod
     def _from_session(self, line: bytes, parts: Members) -> None: ...
@@ -69,8 +79,8 @@ class Channel(ABC):
 class Stateless(Channel):
     """For 2026-07-28. All hosts of one user share it, as the protocol has no sessions."""
 
-    def __init__(self, gate: Gate, plan: Planning, owner: Caller) -> None:
-        super().__init__(gate, plan, owner)
+    def __init__(self, gate: Gate, plan: Planning, owner: Caller, *, hides_roots: bool) -> None:
+        super().__init__(gate, plan, owner, hides_roots=hides_roots)
         self.has_served = False  # whether any request has had a result
         self._aliases: Aliases[Stream] = Aliases()
         self._alias_of: dict[Stream, int] = {}
@@ -78,7 +88,7 @@ class Stateless(Channel):
     def request(self, request: Request, caller: Caller) -> Stream:
         stream = Stream()
         stream.attach()
-        self._alias_of[stream], line = self._aliases.add(stream, request)
+        self._alias_of[stream], line = self._aliases.add(stream, self._passable(request))
         self.session.receive(line, caller)
         return stream
 
@@ -111,8 +121,8 @@ class Stateless(Channel):
 class Stateful(Channel):
     """A session of the older era: one `initialize`, and streams that outlive their connections."""
 
-    def __init__(self, gate: Gate, plan: Planning, owner: Caller) -> None:
-        super().__init__(gate, plan, owner)
+    def __init__(self, gate: Gate, plan: Planning, owner: Caller, *, hides_roots: bool) -> None:
+        super().__init__(gate, plan, owner, hides_roots=hides_roots)
         self.primes = False  # hosts before 2025-11-25 fail on an event with no data
         self._names = map(str, itertools.count())
         self._general = Stream(next(self._names))
@@ -133,11 +143,12 @@ class Stateful(Channel):
         stream.attach()
         self._streams[stream.name] = stream
         self._open[request.id] = stream, request
-        self.session.receive(request.line, caller)
+        self.session.receive(self._passable(request).line, caller)
         return stream
 
     def tell(self, message: Notification | Response, caller: Caller) -> None:
-        self.session.receive(message.line, caller)
+        if not (self._hides_roots and isinstance(message, Notification) and message.method == roots.CHANGED):
+            self.session.receive(message.line, caller)
         if isinstance(message, Notification) and message.method == CANCELLED:
             cancelled = as_id(message.params.get("requestId"))
             if cancelled in self._open:

@@ -80,11 +80,13 @@ class Pool:
             text = data.decode(errors="replace").rstrip()[:_STDERR_CHARACTERS]
             self._telemetry.note("stderr", server=key.server, user="" if share else key.user, text=text)
 
-        target = Target(settings.command or (), settings.url)
+        target = Target(settings.command or (), settings.url, served=True, user=key.user)
         planner = Planner(self._home, key.server, target, stderr, self._hubs, share)
         checks = self._checks.setdefault(key.server, Checks(self._home, key.server))
         gate = HttpGate(self._home, key.server, checks, self._telemetry.metrics)
-        channel = kind(gate, planner, Caller(key.user, is_tool=key.is_tool))
+        channel = kind(
+            gate, planner, Caller(key.user, is_tool=key.is_tool), hides_roots=bool(key.user and settings.command)
+        )
         entry = self._live[key] = _Entry(key, channel, settings, process, asyncio.Event())
         task = asyncio.create_task(self._run(entry, gate))
         self._running[task] = entry

@@ -33,11 +33,21 @@ class Keyring:
         """A provider whose keys are all revoked still counts, or its tools would pass as merely unsigned."""
         return provider in self._pins or provider in trust.providers
 
+    def is_revoked(self, signature: Signature, trust: Trust) -> bool:
+        """Whether the user has revoked its key. Nothing is fetched."""
+        pin = self._pin(signature, trust)
+        return bool(pin and pin.revoked)
+
+    def _pin(self, signature: Signature, trust: Trust) -> pins.Pin | None:
+        pinned = self._pins.get(signature.provider, {})
+        return pinned.get(signature.kid) or (
+            pinned.get(pins.EVERY_KEY) if signature.provider in trust.providers else None
+        )
+
     def key(self, signature: Signature, trust: Trust) -> PublicKey:
         """Raises `ValueError` where the signature is at fault."""
-        provider, kid = signature.provider, signature.kid
-        pinned, sources = self._pins.get(provider, {}), trust.providers.get(provider)
-        if pin := pinned.get(kid) or (pinned.get(pins.EVERY_KEY) if sources else None):
+        kid, sources = signature.kid, trust.providers.get(signature.provider)
+        if pin := self._pin(signature, trust):
             if pin.revoked:
                 raise Denied(REVOKED)
             return pin.key

@@ -106,7 +106,7 @@ def _baseline(verifier: Verifier, record: Record, config: Config, but: Iterable[
 
 
 def _findings(verifier: Verifier, record: Record, config: Config) -> Iterator[tuple[_Finding, Snapshot]]:
-    excluded = record.baseline.excluded if record.baseline else frozenset()
+    excluded = record.excluded
     pairs = [(old or Snapshot(), new) for _, old, new in record.comparisons()] or [(s, s) for s in record.current]
     for old, new in {(old.digest, new.digest): (old, new) for old, new in pairs}.values():
         for tool in new.tools:

@@ -125,6 +125,15 @@ class Verifier:
             self.check_contract(claims, settings.contract, config)
         return Signer(claims.iss, claims.sub, claims.version, claims.permissions, older)
 
+    def revoked(self, tools: dict[str, Object]) -> frozenset[str]:
+        """Those of `tools` that were signed with a key which the user has revoked."""
+        trust, found = self.refresh().trust, set()
+        for name, tool in tools.items():
+            with suppress(ValueError):
+                if (signature := self.signed(tool).signature) and self._keyring.is_revoked(signature, trust):
+                    found.add(name)
+        return frozenset(found)
+
     def refresh(self) -> Config:
         if len(self._snapshots) > _SNAPSHOTS_KEPT:  # or a server that keeps changing would fill the memory
             self._snapshots, self._known = {}, {}

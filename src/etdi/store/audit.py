@@ -40,9 +40,10 @@ class Filter(Struct, frozen=True):
 
     equal: dict[str, tuple[str, ...]] = {}
     since: str = ""
+    until: str = ""
 
     def admits(self, record: Object) -> bool:
-        if self.since and record["time"] < self.since:
+        if (self.since and record["time"] < self.since) or (self.until and record["time"] > self.until):
             return False
         return all(record.get(key) in values for key, values in self.equal.items())
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 from etdi.errors import StoreError
 
 Row = tuple[Any, ...]
+_PAGES_OF_A_CALL = 8  # about as many as the records of one call change
 
 
 class Schema(Struct, frozen=True):
@@ -113,6 +114,13 @@ class Database(ABC):
 
     def bump(self) -> None:
         self.run(_REVISION, "UPDATE revision SET value = value + 1")
+
+    def check_writable(self) -> None:
+        """Commit writes that change nothing. Raises `StoreError` if the store is locked, full or read-only."""
+        for _ in range(_PAGES_OF_A_CALL):  # each commit takes the room of one page
+            with self.transaction():
+                self.bump()
+                self.run(_REVISION, "UPDATE revision SET value = value - 1")
 
     def _upgrade(self, schema: Schema) -> None:
         if self._version(schema) < len(schema.steps):

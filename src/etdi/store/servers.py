@@ -43,8 +43,12 @@ class Servers:
         self._set(name, "removal", None)
 
     def forget(self, name: str, removal: Removal | None = None) -> None:
+        """Drop all that is known of a server, except which tools the user excluded."""
+        excluded = self.get(name).excluded
         self._database.run(SCHEMA, "DELETE FROM servers WHERE name = ?", (name,))
         self._database.bump()
+        if excluded:
+            self.save_seen(Record(name, once_excluded=excluded))
         if removal:
             self._set(name, "removal", jsontext.compact(asdict(removal)))
 
@@ -93,8 +97,9 @@ def _dump_seen(record: Record) -> str:
         for seen in record.sightings.values()
     ]
     documents = {digest: snapshot.document for digest, snapshot in snapshots.items()}
+    reached = {"source": record.source, "served_by": record.served_by}
     return jsontext.compact(
-        {"source": record.source, "served_by": record.served_by, "snapshots": documents, "sightings": sightings}
+        {**reached, "snapshots": documents, "sightings": sightings, "excluded": sorted(record.excluded)}
     )
 
 
@@ -110,4 +115,5 @@ def _load_seen(name: str, text: str) -> Record:
         sightings={sighting.view.key: sighting for sighting in sightings},
         source=convert(seen["source"], Source),
         served_by=convert(seen["served_by"], tuple[str, ...]),
+        once_excluded=convert(seen.get("excluded", ()), frozenset[str]),
     )

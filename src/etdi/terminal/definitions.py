@@ -1,6 +1,7 @@
 """Definitions and their changes, laid out for a person. Every field is shown, and nothing new is cut."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -77,8 +78,8 @@ def review(record: Record, notes: Sequence[Note] = (), *, everything: bool = Fal
             Text(f"Nothing is recorded yet. Start it from your host, or run: etdi review {record.name} -- COMMAND..."),
         )
     yield from noted(notes)
-    if record.baseline and record.baseline.excluded:
-        yield 1, Text("excluded: ") + foreign(", ".join(sorted(record.baseline.excluded)))
+    if record.excluded:
+        yield 1, Text("excluded: ") + foreign(", ".join(sorted(record.excluded)))
     if record.state is State.DRIFTED:
         yield from changes(diff.of_record(record))
     if everything or record.state is not State.DRIFTED:
@@ -126,6 +127,16 @@ def changes(found: list[Change]) -> Iterator[Line]:
         if len(group.names) > 1:
             yield 2, _names(group.names)
         yield from _values(group)
+
+
+def outline(found: list[Change]) -> Iterator[Line]:
+    """Where the changes are, with no values. It is for the result of `diff.without_new_text`."""
+    for (how, kind, name, path), times in Counter((c.change, c.kind, c.name, c.path) for c in found).items():
+        sign, colour = _MARKS[how]
+        subject = " ".join(filter(None, [kind if times == 1 or name else count(times, kind), name, path]))
+        yield 1, Text(f"{sign} ", colour) + foreign(subject) + Text(f" {how}", colour)
+    if found:
+        yield 0, Text("The new text is shown only to a person at a terminal. Ask the user to review it in etdi.")
 
 
 def _subject(group: Group) -> Text:
