@@ -53,7 +53,9 @@ def check(home: Home, strict: bool, as_json: bool) -> None:
         rules, errors = engines.parse(files)
         found += [Finding("error", error.where, error.policy, error.problem) for error in errors]
         found += findings(rules, _accepted_tools(home), config)
-        found += [Finding("warning", name, None, "not read: only policies/*.cedar is") for name in folder.strays(path)]
+        found += [
+            Finding("warning", name, None, "not read: its name must end in .cedar") for name in folder.strays(path)
+        ]
         engines.verify(home.path, config.policy, files)
     except ConfigError as error:
         found.append(Finding("error", folder.FOLDER, None, str(error)))

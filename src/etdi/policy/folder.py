@@ -1,6 +1,12 @@
-"""The files in `policies/`."""
+"""Finds and reads the policy files in `policies/` and its subfolders.
+
+A file's name is its path below `policies/`, with `/` on every system. Links are followed. Hidden files and folders are
+left out: editors leave files such as `.#a.cedar`, and Kubernetes keeps a second copy of a mounted folder in `..data`.
+Anything else that cannot be read is an error, because it may hold a `forbid`.
+"""
 
 import os
+import stat
 import time
 from pathlib import Path
 
@@ -10,6 +16,7 @@ from etdi.limits import MIB
 FOLDER = "policies"
 SIGNATURE = "signature.jws"
 TOTAL_BYTES = 8 * MIB
+FOLDERS = 1000
 
 _TICK_SECONDS = 2  # the coarsest clock of a file system: two changes within it can leave the same mark
 _LISTING_SECONDS = 1  # for a file system that does not date a folder when its names change
@@ -18,17 +25,15 @@ Mark = tuple[int, ...]
 Marks = dict[str, Mark]
 
 
-def is_policy(name: str) -> bool:
-    """Editors and file systems leave hidden companions, such as `.#a.cedar` and `._a.cedar`."""
-    return name.lower().endswith(".cedar") and not name.startswith(".")
-
-
 class Listing:
-    """This runs before every call, so it avoids pathlib, and lists the folder only if a name may have changed."""
+    """Tells whether the policy files have changed.
+
+    This runs before every call, so it avoids pathlib, and lists the folders again only if a name may have changed.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = str(folder)
-        self._known: tuple[Mark, float, list[str]] = (), 0, []
+        self._known: tuple[Marks, float, list[str]] | None = None  # the folders' marks, when listed, the policy files
 
     def marks(self) -> Marks:
         """Each policy file's name, with what an edit changes."""
@@ -40,18 +45,45 @@ class Listing:
             raise ConfigError(f"{error.filename}: {error.strerror}") from None
 
     def _names(self) -> list[str]:
-        found, now = mark(self._folder), time.time()
-        known, listed, names = self._known
-        if found != known or not 0 <= now - listed < _LISTING_SECONDS:
-            names = list(filter(is_policy, os.listdir(self._folder)))  # noqa: PTH208
-            settled = now - max(found[2:]) / 1e9 > _TICK_SECONDS
-            self._known = found if settled else (), now, names
+        now = time.time()
+        if self._known:
+            folders, listed, names = self._known
+            # A folder comes before its subfolders, so the removal of one shows before it is looked for.
+            if 0 <= now - listed < _LISTING_SECONDS and all(mark(path) == old for path, old in folders.items()):
+                return names
+        self._known = None
+        folders, files = _walk(self._folder)
+        names = [name for name in files if name.lower().endswith(".cedar")]
+        if all(now - max(found[2:]) / 1e9 > _TICK_SECONDS for found in folders.values()):
+            self._known = folders, now, names
         return names
 
 
+def _walk(top: str) -> tuple[Marks, list[str]]:
+    """Returns the mark of each folder, and the name of each file. Raises `OSError`, also for a broken link."""
+    folders: Marks = {}
+    files: list[str] = []
+    visited: set[str] = set()
+    pending = [(top, "")]
+    while pending:
+        path, prefix = pending.pop(0)
+        if (real := os.path.realpath(path)) in visited:  # links can lead to a folder twice, or in a circle
+            continue
+        visited.add(real)
+        if len(visited) > FOLDERS:
+            raise ConfigError(f"{top}: there are more than {FOLDERS} folders")
+        folders[path] = mark(path)
+        for name in sorted(name for name in os.listdir(path) if not name.startswith(".")):  # noqa: PTH208
+            if stat.S_ISDIR(os.stat(path + os.sep + name).st_mode):  # noqa: PTH116
+                pending.append((path + os.sep + name, f"{prefix}{name}/"))
+            else:
+                files.append(prefix + name)
+    return folders, files
+
+
 def mark(path: str) -> Mark:
-    stat = os.stat(path)  # noqa: PTH116
-    return stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns
+    found = os.stat(path)  # noqa: PTH116
+    return found.st_size, found.st_ino, found.st_mtime_ns, found.st_ctime_ns
 
 
 def read(folder: Path) -> dict[str, str]:
@@ -63,9 +95,11 @@ def read(folder: Path) -> dict[str, str]:
 
 
 def strays(folder: Path) -> list[str]:
-    """What looks like a policy file and is not read, such as `a.cedar.txt` or a file in a folder below."""
-    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*.cedar*") if path.is_file())
-    return sorted(name for name in names if not name.startswith(".") and ("/" in name or name.endswith(".txt")))
+    """The files that are not read although they were probably meant as policies: an editor added `.txt`."""
+    try:
+        return sorted(name for name in _walk(str(folder))[1] if name.lower().endswith(".cedar.txt"))
+    except OSError:  # `read` reports it
+        return []
 
 
 def text(path: Path) -> str:
