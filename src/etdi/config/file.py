@@ -112,6 +112,7 @@ class ToolSettings(Section, frozen=True):
     action: Annotated[str, Meta(min_length=1)] | None = None
     resources: tuple[Annotated[str, Meta(pattern="^/")], ...] = ()
     names: tuple[Annotated[str, Meta(pattern="^/")], ...] = ()  # resources that are neither paths nor URLs
+    unchecked: tuple[Annotated[str, Meta(pattern="^/")], ...] = ()  # arguments that `policy check` need not report
 
 
 class Approval(Section, frozen=True):
