@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -110,3 +111,27 @@ def test_a_relative_path_that_looks_like_a_url_does_not_pass_a_forbid(world, fil
     assert "SECRET" in str(world.host(command).greet().call("read_text_file", asked))
     guarded = world.host([*world.command, "run", "files", "--", *command]).greet()
     assert code(guarded.call("read_text_file", asked)) == "POLICY_DENIED"
+
+
+def test_with_the_manuals_pointers_nothing_is_moved_out_of_a_forbidden_folder(world, files):
+    user, command = files
+    forbid = 'forbid(principal, action, resource in Path::"~/notes/private");'
+    (world.home / "policies" / "files.cedar").write_text(f"permit(principal, action, resource);\n{forbid}")
+    world.configure('[tools."files/*"]\nresources = ["/path", "/paths"]')
+    for check in (("policy", "check"), ("doctor",)):
+        said = world.etdi(*check, status=1).stdout
+        assert "files/move_file takes a path or an address that no pointer covers: `/source`, `/destination`" in said
+
+    world.configure(re.search(r"```toml\n(.*?)```", (needs.ROOT / "docs/policy.md").read_text(), re.DOTALL)[1])
+    assert world.json("policy", "check", "--json")["findings"] == []
+    guarded = world.host([*world.command, "run", "files", "--", *command]).greet()
+
+    def move(source):
+        return code(guarded.call("move_file", {"source": f"{user}/{source}", "destination": f"{user}/out"}))
+
+    for source in ("notes/private/key", "notes/private", "notes/in/key", "notes"):
+        assert move(source) == "POLICY_DENIED", source
+    assert (user / "notes/private/key").exists()
+    assert code(guarded.call("list_directory", {"path": "~/notes"})) is None
+    assert move("notes/today.txt") is None
+    assert (user / "out").read_text() == "milk"

@@ -3,7 +3,6 @@
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 import msgspec
@@ -23,9 +22,6 @@ from etdi.store.audit import Filter
 from etdi.terminal import count, foreign
 from etdi.verdict import Denied
 
-if TYPE_CHECKING:
-    from etdi.policy.lint import Tool
-
 _TESTS = "tests.toml"
 _STYLES = {"error": "red", "deny": "red", "warning": "yellow", "ask": "yellow", "allow": "green"}
 
@@ -41,6 +37,7 @@ def policy() -> None:
 @click.pass_obj
 def check(home: Home, strict: bool, as_json: bool) -> None:
     """Validate the policies against the accepted tools."""
+    from etdi.policy.accepted import accepted_tools
     from etdi.policy.lint import Finding, findings
     from etdi.policy.rules import Rule
 
@@ -52,7 +49,7 @@ def check(home: Home, strict: bool, as_json: bool) -> None:
         files = folder.read(path)
         rules, errors = engines.parse(files)
         found += [Finding("error", error.where, error.policy, error.problem) for error in errors]
-        found += findings(rules, _accepted_tools(home), config)
+        found += findings(rules, accepted_tools(home), config)
         found += [
             Finding("warning", name, None, "not read: its name must end in .cedar") for name in folder.strays(path)
         ]
@@ -153,8 +150,9 @@ def explain(home: Home, subject: str | None, arguments: str | None, settings: tu
 def schema(home: Home) -> None:
     """Print the Cedar schema, as JSON, for an editor or a policy store."""
     from etdi.policy import lint, schema
+    from etdi.policy.accepted import accepted_tools
 
-    print_json(schema.schema(lint.configured_actions(home.config()), lint.merged_arguments(_accepted_tools(home))))
+    print_json(schema.schema(lint.configured_actions(home.config()), lint.merged_arguments(accepted_tools(home))))
 
 
 @policy.command()
@@ -218,14 +216,3 @@ def _accepted(home: Home, server: str, tool: str) -> tuple[Object, Signer | None
             except Denied as denied:
                 raise UsageError(f"{server}/{tool} is denied before policy is asked: {denied.denial.code}") from None
     raise UsageError(f"{server}/{tool} is not an accepted tool")
-
-
-def _accepted_tools(home: Home) -> list["Tool"]:
-    from etdi.policy.lint import Tool
-
-    config, tools = home.config(), []
-    for record in home.servers.all():
-        entries = record.baseline.accepted if record.baseline else ()
-        for definition in {name: each for entry in entries for name, each in entry.snapshot.tools.items()}.values():
-            tools.append(Tool.of(record.name, definition, config))
-    return tools

@@ -64,6 +64,8 @@ class Judge:
         self.reads = below(reads, "context")
         self._resource_reads = below(reads, "resource")
         self.names_places = any(rule.names_places for rule in rules)
+        forbidden = {uid for rule in rules if rule.tree["effect"] == "forbid" for uid in rule.entities}
+        self.forbidden_paths = tuple(sorted(uid.id for uid in forbidden if uid.type == "Path"))
         self._scope = {"principal": values.plain(principal.uid), "action": values.plain(action.uid)}
         self._fixed = (replace(principal, attrs=select(principal.attrs, below(reads, "principal"))), action)
         self._entities: tuple[bytes, cedarpy.Entities] | None = None

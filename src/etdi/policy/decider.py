@@ -17,7 +17,7 @@ from etdi.config import Config
 from etdi.errors import UsageError
 from etdi.home import Home
 from etdi.jsontext import Object
-from etdi.policy import request, values
+from etdi.policy import paths, places, request, values
 from etdi.policy.context import NOTHING, Context, Given
 from etdi.policy.engines import NEEDS_POLICY, Engines
 from etdi.policy.request import CALL, Decision, Engine, Entity, Judge, failure, refusal
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from etdi.policy.arguments import InputSchema
 
 NAMED = 10  # policies in one denial or record
+_MOVING = frozenset({"move", "mv", "rename", "copy", "cp"})  # words in a tool's name
 
 
 class Ruling(Struct):
@@ -56,6 +57,11 @@ class _Tool(Struct, frozen=True):
     schema: "InputSchema"
     resources: Resources
     judge: Judge
+    forbidden: list[Entity]  # the paths that a `forbid` names, if this tool moves or copies
+
+    def carried(self, resources: list[Entity]) -> list[Entity]:
+        """Returns the forbidden paths inside `resources`, since moving or copying a folder takes them along."""
+        return [path for path in self.forbidden if any(resource.uid in path.parents for resource in resources)]
 
 
 class _Setup(Struct, frozen=True):
@@ -126,6 +132,7 @@ class Decider:
         tool.schema.check(arguments)
         # 3
         resources = tool.resources.of(arguments, judge.names_places)
+        resources += tool.carried(resources)
         # 4
         ruling.context = setup.context.of(facts, judge.reads, given)
         context = dict(ruling.context)
@@ -163,7 +170,9 @@ class Decider:
             principal = request.principal(self._server, definition, settings, signer)
             resources = Resources(setup.config, self._server, definition, signer)
             judge = engine.judge(principal, settings.action or CALL)
-            tool = _Tool(definition, signer, engine, InputSchema(definition), resources, judge)
+            moves = not _MOVING.isdisjoint(places.words(facts.call.tool).split())
+            forbidden = [paths.entity(path) for path in judge.forbidden_paths if moves]
+            tool = _Tool(definition, signer, engine, InputSchema(definition), resources, judge, forbidden)
             setup.tools[facts.call.tool] = tool
         return tool
 

@@ -1,6 +1,7 @@
 """What `etdi policy check` finds in rules that parse. No I/O.
 
-An error is wrong for every call. A warning is about some calls, or about a server that is not accepted yet.
+An error is wrong for every call, or lets calls past a rule.
+A warning is about some calls, or about a server that is not accepted yet.
 """
 
 import difflib
@@ -17,14 +18,17 @@ from msgspec.structs import replace
 
 from etdi.config import Config
 from etdi.config.file import names_tool
+from etdi.definitions import permissions
 from etdi.jsontext import Object
-from etdi.policy import request, resources, schema, values
+from etdi.policy import places, request, resources, schema, values
 from etdi.policy.request import CALL, PLACES, Entity, Uid
 from etdi.policy.rules import Rule
 from etdi.policy.schema import Inputs
 
 Level = Literal["error", "warning"]
 Remarks = Iterator[tuple[Level, str]]
+
+COVER = "add each pointer to the tool's `resources`, or to its `unchecked` if no rule needs to see it"
 
 _ANNOTATIONS = {"permit": ("id", "ask"), "forbid": ("id", "reason")}
 _VARIABLES = schema.record(
@@ -48,12 +52,15 @@ class Tool(Struct, frozen=True):
     action: Entity
     inputs: Inputs
     has_resources: bool
+    uncovered: list[str]  # pointers to the path and address arguments that its settings leave out
 
     @classmethod
     def of(cls, server: str, definition: Object, config: Config) -> "Tool":
         settings = config.tool(server, definition["name"])
         principal = request.principal(server, definition, settings, None)
-        return cls(principal, request.action(settings.action or CALL), Inputs(definition), bool(settings.resources))
+        action = request.action(settings.action or CALL)
+        missed = places.uncovered(definition, (*settings.resources, *settings.names, *settings.unchecked))
+        return cls(principal, action, Inputs(definition), bool(settings.resources), missed)
 
 
 def findings(rules: list[Rule], tools: list[Tool], config: Config) -> list[Finding]:
@@ -71,7 +78,25 @@ def findings(rules: list[Rule], tools: list[Tool], config: Config) -> list[Findi
         ]
         identity = rule.annotations.get("id")
         found += [Finding(level, rule.where, identity, message) for level, message in dict.fromkeys(remarks)]
-    return found + [Finding("warning", "etdi.toml", None, message) for message in _tables(tools, config) if rules]
+    if rules:
+        found += [Finding("error", "etdi.toml", None, f"{gap}; {COVER}") for gap in uncovered(rules, tools, config)]
+        found += [Finding("warning", "etdi.toml", None, message) for message in _tables(tools, config)]
+    return found
+
+
+def uncovered(rules: list[Rule], tools: list[Tool], config: Config) -> Iterator[str]:
+    """Describes each tool that could take a path or an address past the rules, because no pointer leads to it.
+
+    A tool is left out if nothing that applies to it depends on paths or addresses.
+    """
+    about_places = [rule for rule in rules if rule.names_places]
+    classified = bool(config.policy.classifications)
+    for tool in (tool for tool in tools if tool.uncovered):
+        granted = map(permissions.parse, config.server(tool.principal.attrs["server"]).permissions)
+        bounded = any(isinstance(each, permissions.Files | permissions.Network) for each in granted)
+        if tool.has_resources or bounded or classified or any(_covers(rule, tool) for rule in about_places):
+            pointers = ", ".join(f"`{pointer}`" for pointer in tool.uncovered)
+            yield f"{tool.principal.uid.id} takes a path or an address that no pointer covers: {pointers}"
 
 
 def _tables(tools: list[Tool], config: Config) -> Iterator[str]:

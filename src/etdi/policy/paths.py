@@ -47,7 +47,7 @@ def readings(text: str) -> list[Entity]:
         if _PER_PROCESS.match(tidy) or (os.name == "nt" and _WINDOWS_ALIAS.search(path)):
             raise ValueError("a path has a form that can stand for any other file")
         found += followed(path)
-    return [_entity(path) for path in dict.fromkeys(map(fold, found))]
+    return [entity(path) for path in dict.fromkeys(map(fold, found))]
 
 
 def followed(path: str) -> list[str]:
@@ -93,7 +93,8 @@ def fold(path: str) -> str:
     return path.casefold() if _FOLDS_CASE else path
 
 
-def _entity(path: str) -> Entity:
+def entity(path: str) -> Entity:
+    """Returns the resource for a path that is in its normal form."""
     folder, _, name = path.rpartition("/")
     stem, _, extension = name.rpartition(".")
     parents = []

@@ -52,6 +52,7 @@ class Judge(Protocol):
 
     reads: Reads  # of the context
     names_places: bool  # whether a rule may depend on a path or an address
+    forbidden_paths: tuple[str, ...]  # those that a `forbid` names, where the engine can tell
 
     def arguments(self, arguments: Object) -> Any:
         """The arguments as `context.args`."""

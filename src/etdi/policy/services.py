@@ -76,6 +76,7 @@ class _Judge:
     """The service's policies cannot be seen from here, so they may be about anything."""
 
     names_places = True
+    forbidden_paths: tuple[str, ...] = ()
 
     def __init__(self, service: Service, principal: Entity, action: str, reads: Reads) -> None:
         self.reads = reads
