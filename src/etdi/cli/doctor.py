@@ -57,6 +57,7 @@ def _bundle(home: Home) -> Iterator[Finding]:
 
 
 def _policy(home: Home) -> Iterator[Finding]:
+    from etdi.policy.doctor import findings
     from etdi.policy.status import describe
 
     policy = describe(home)
@@ -64,6 +65,7 @@ def _policy(home: Home) -> Iterator[Finding]:
         yield policy["problem"], "correct the policy, and check it with: etdi policy check"
     if policy["dry_run"]:
         yield "the policy is in a dry run, so it denies nothing", "remove `dry_run` from [policy] in etdi.toml"
+    yield from findings(home)
 
 
 def _confinement(home: Home) -> Iterable[Finding]:
