@@ -46,3 +46,18 @@ def test_a_tool_runs_only_between_its_review_and_its_change(machine, driver, rem
         assert "BASELINE_DRIFT" in sent
         assert "SECOND-" not in sent
         assert len(server.calls) == 1
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("kind", ["deniedMcpServers", "allowedMcpServers"])
+@pytest.mark.parametrize("remote", [False, True], ids=["local", "remote"])
+@pytest.mark.parametrize("file", [".claude/settings.json", "./.claude/settings.json", "./.claude/settings.local.json"])
+def test_claude_codes_lists_mean_the_same_after_protect(machine, kind, remote, file):
+    server = machine.world.server(**definitions("FIRST"), capabilities={"tools": {}})
+    with closing(Model()) as model, closing(Front(machine.world, server, "stream", None)) as front:
+        host = ClaudeCode(machine, model, front if remote else server)
+        item = {"serverUrl": "http://127.0.0.1:*"} if remote else {"serverCommand": server.command}
+        machine.write(file, {kind: [item]})
+        machine.etdi("protect", "--yes")
+        assert host.run()
+        assert bool(server.received("tools/list")) == (kind == "allowedMcpServers")

@@ -49,8 +49,13 @@ def host_findings(home: Home) -> Iterator[Finding]:
                 yield f"{step.label} {where} is not wrapped", again
             elif step.action == "repair":
                 yield f"{step.label} {where} {step.reason}", again
+            elif step.action == "unwrap":
+                yield f"{step.label} {where} is wrapped, which can hide it from a ban: {step.reason}", again
             elif step.action == "skip":
-                yield f"{step.label} {where} is not guarded: {step.reason}", "change the entry, or remove the server"
+                fix = step.fix or "change the entry, or remove the server"
+                yield f"{step.label} {where} is not guarded: {step.reason}", fix
+            elif step.fix:
+                yield f"{step.label} {where} {step.reason}", step.fix
     for name, launch in targets(home).items():
         if launch and launch.command and os.path.isabs(launch.command[0]) and not shutil.which(launch.command[0]):  # noqa: PTH117
             yield f"{name} has a stale path: {launch.command[0]} cannot be run", "correct it in the host's file"

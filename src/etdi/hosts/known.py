@@ -29,6 +29,7 @@ DSH = Host("dsh", "DSH")
 OTHER = Host("other", "Host", "braced", typed=True)
 HOSTS = {host.id: host for host in (CLAUDE_DESKTOP, CLAUDE_CODE, CURSOR, VS_CODE, CODEX, GEMINI, WINDSURF, ZED, DSH)}
 
+CLAUDE_CODE_MANAGED = "managed-mcp.json"
 DSH_PATCH = "cordis.patch.yml"
 _IN_A_PROJECT = {
     ".mcp.json": CLAUDE_CODE,
@@ -38,7 +39,12 @@ _IN_A_PROJECT = {
     ".gemini/settings.json": GEMINI,
     ".zed/settings.json": ZED,
 }
-_BY_NAME = {"claude_desktop_config.json": CLAUDE_DESKTOP, ".claude.json": CLAUDE_CODE, "mcp_config.json": WINDSURF}
+_BY_NAME = {
+    "claude_desktop_config.json": CLAUDE_DESKTOP,
+    ".claude.json": CLAUDE_CODE,
+    CLAUDE_CODE_MANAGED: CLAUDE_CODE,
+    "mcp_config.json": WINDSURF,
+}
 _BY_SUFFIX = {".toml": CODEX, ".yml": DSH, ".yaml": DSH}
 
 
@@ -48,6 +54,11 @@ class Place(Struct, frozen=True):
     host: Host
     path: Path
     project: Path | None = None  # set for a project's file, which others may share
+
+
+def claude_code_folder() -> Path:
+    """The folder that holds the user's settings for Claude Code."""
+    return _folder("CLAUDE_CONFIG_DIR", Path.home() / ".claude")
 
 
 def dsh_home() -> Path:

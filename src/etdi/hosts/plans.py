@@ -19,9 +19,22 @@ from etdi.home import Home
 from etdi.hosts import editing, ledger, settings
 from etdi.hosts.departures import depart
 from etdi.hosts.known import DSH, Place, dsh_patch
+from etdi.hosts.lists import Server
+from etdi.hosts.restrictions import Conflict, Restrictions
 from etdi.hosts.syntax import Unreadable
 from etdi.hosts.targets import guarded, is_ours, switched_on
-from etdi.hosts.wrapping import Entry, Launch, Unwrappable, Wrapping, entries, launch_of, unwrap, wrap, wrapping_of
+from etdi.hosts.wrapping import (
+    Entry,
+    Launch,
+    Unwrappable,
+    Wrapping,
+    entries,
+    launch_of,
+    unwrap,
+    words_of,
+    wrap,
+    wrapping_of,
+)
 
 BUNDLE_ROW = "etdi-mcp-security"
 CHANGED = "it changed in the meantime; run this again"
@@ -30,10 +43,11 @@ _WRAPPED_BEFORE = "it was wrapped before `etdi protect` ran; a second `etdi unpr
 
 class Step(Struct, frozen=True):
     label: str
-    action: Literal["wrap", "repair", "keep", "skip", "unwrap", "install", "remove"]
+    action: Literal["wrap", "repair", "keep", "skip", "banned", "unwrap", "install", "remove"]
     name: str = ""  # etdi's name for the server
     reason: str = ""
     launch: Launch | None = None
+    fix: str = ""  # what the user can do about a conflict with the host's allow and deny lists
 
 
 class Plan(Struct, frozen=True):
@@ -116,7 +130,8 @@ def _identity(place: Place, entry: Entry, launch: Launch | None) -> str:
 def protecting(home: Home, place: Place, names: Names) -> Plan:
     try:
         before, data = ledger.read(place.path)
-        steps = [_protect(home, place, entry, names) for entry in entries(data)]
+        restrictions = Restrictions(place, data)
+        steps = [_protect(home, place, entry, names, restrictions) for entry in entries(data)]
         after = editing.rewrite(before, place.path.suffix, data)
         if place.path == dsh_patch():
             if not isinstance(data, list | None):
@@ -137,26 +152,62 @@ def protecting(home: Home, place: Place, names: Names) -> Plan:
     return Plan(place, steps, before, after, unseen=bool(place.project) and unseen)
 
 
-def _protect(home: Home, place: Place, entry: Entry, names: Names) -> Step:
+def _protect(home: Home, place: Place, entry: Entry, names: Names, restrictions: Restrictions) -> Step:
+    """Decides what to do with one entry, and changes it in the file's data."""
+    step, value = _wrapped(home, place, entry, names)
+    if step.launch:
+        plain = Server(entry.label, step.launch.command, step.launch.url)
+        wrapped = Server(entry.label, tuple(words_of(value)))
+        if conflict := restrictions.conflict(entry.project or place.project, plain, wrapped):
+            step, value = _in_conflict(home, place, entry, step, value, conflict)
+    entry.holder[entry.key] = value
+    return step
+
+
+def _wrapped(home: Home, place: Place, entry: Entry, names: Names) -> tuple[Step, Any]:
+    """Returns the step that guards an entry, and the entry after it."""
     wrapping, found = Wrapping(launcher(), str(home.path), ""), wrapping_of(entry.value)
     fault = ""
     if found:
         old = found[0]
         if not is_ours(home, old) and Home(old.home).path.is_dir():
-            return Step(entry.label, "skip", reason=f"another etdi home guards it: {Home(old.home).path}")
+            return Step(entry.label, "skip", reason=f"another etdi home guards it: {Home(old.home).path}"), entry.value
         if not (is_ours(home, old) and shutil.which(old.launcher[0])):
             fault = "has a stale path: that etdi or its home no longer exists"
         elif place.project and not _is_this_etdi(old.launcher):  # anyone can give a program that name
             fault = f"only looks wrapped: {shlex.join(old.launcher)} is not this etdi"
         else:
-            return Step(entry.label, "keep", old.name, launch=launch_of(entry.value))
+            return Step(entry.label, "keep", old.name, launch=launch_of(entry.value)), entry.value
     try:
         launch = launch_of(wrap(place.host, entry.value, wrapping))
     except Unwrappable as reason:
-        return Step(entry.label, "skip", reason=str(reason))
+        return Step(entry.label, "skip", reason=str(reason)), entry.value
     name = found[0].name if found else names.choose(place, entry, launch or Launch())
-    entry.holder[entry.key] = wrap(place.host, entry.value, replace(wrapping, name=name))
-    return Step(entry.label, "repair" if found else "wrap", name, fault, launch)
+    step = Step(entry.label, "repair" if found else "wrap", name, fault, launch)
+    return step, wrap(place.host, entry.value, replace(wrapping, name=name))
+
+
+def _in_conflict(
+    home: Home, place: Place, entry: Entry, step: Step, value: Any, conflict: Conflict
+) -> tuple[Step, Any]:
+    """Returns what to do in place of `step` and `value`, which conflict with the host's allow and deny lists."""
+    host, is_wrapped = place.host.title, step.action != "wrap"
+    if conflict == "banned":
+        reason = f"{host}'s allow or deny list blocks it"
+        if is_wrapped:
+            return Step(entry.label, "unwrap", reason=reason), unwrap(place.host, entry.value, None)
+        return Step(entry.label, "banned", reason=reason), entry.value
+    if conflict == "banned in a project":
+        reason = "is banned in a project's .claude settings, but not in its wrapped form"
+        fix = "ban it there by `serverName`"
+    else:
+        reason = f"is blocked by {host}'s allow or deny list in its wrapped form"
+        prefix = shlex.join(Wrapping(launcher(), str(home.path), step.name).words)
+        fix = f"have the list allow the wrapped command, which starts with: {prefix}"
+    # Unwrapping would leave a running server unguarded, so that is for the user to decide.
+    if is_wrapped:
+        return replace(step, reason=step.reason or reason, fix=fix), value
+    return Step(entry.label, "skip", reason=f"it {reason}", fix=fix), entry.value
 
 
 def _without_bundle(place: Place, content: bytes) -> bytes:

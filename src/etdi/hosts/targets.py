@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from etdi.home import Home
 from etdi.hosts import ledger
-from etdi.hosts.known import Place
+from etdi.hosts.known import Host, Place
 from etdi.hosts.syntax import Script, Unreadable
 from etdi.hosts.wrapping import Entry, Launch, Wrapping, entries, launch_of, wrapping_of
 
@@ -46,10 +47,8 @@ def targets(home: Home) -> dict[str, Launch | None]:
     return found
 
 
-def _expanded(place: Place, entry: Entry) -> Launch | None:
-    launch, project = launch_of(entry.value), entry.project or (str(place.project) if place.project else None)
-    if launch is None or entry.value.get("envFile") or isinstance(entry.value.get("env"), Script):
-        return None
+def expand(host: Host, project: str | None, text: str) -> str:
+    """Fills in the variables in `text` as the host would. Raises `KeyError` if only the host knows a value."""
     named = {"userHome": str(Path.home()), "pathSeparator": os.sep, "/": os.sep}
     if project:
         named |= {"workspaceFolder": project, "workspaceFolderBasename": Path(project).name}
@@ -58,18 +57,23 @@ def _expanded(place: Place, entry: Entry) -> Launch | None:
         name, has_default, default = match[match.lastindex or 0].removeprefix("env:").partition(":-")
         return named.get(name) or (os.environ.get(name) or default if has_default else os.environ[name])
 
-    def expand(text: str) -> str:
-        if isinstance(text, Script):
-            raise KeyError(text)
-        return text if place.host.variables == "none" else re.sub(_VARIABLES[place.host.variables], value, text)
+    if isinstance(text, Script):
+        raise KeyError(text)
+    return text if host.variables == "none" else re.sub(_VARIABLES[host.variables], value, text)
 
+
+def _expanded(place: Place, entry: Entry) -> Launch | None:
+    launch, project = launch_of(entry.value), entry.project or (str(place.project) if place.project else None)
+    if launch is None or entry.value.get("envFile") or isinstance(entry.value.get("env"), Script):
+        return None
+    fill = partial(expand, place.host, project)
     try:
         return replace(
             launch,
-            command=tuple(map(expand, launch.command)),
-            url=launch.url and expand(launch.url),
-            env={key: expand(text) for key, text in launch.env.items()},
-            cwd=str(Path(project or "", expand(launch.cwd))) if launch.cwd else project,
+            command=tuple(map(fill, launch.command)),
+            url=launch.url and fill(launch.url),
+            env={key: fill(text) for key, text in launch.env.items()},
+            cwd=str(Path(project or "", fill(launch.cwd))) if launch.cwd else project,
         )
     except KeyError:
         return None
