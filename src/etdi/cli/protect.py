@@ -12,6 +12,7 @@ from rich.text import Text
 from etdi import terminal
 from etdi.cli.common import at_terminal, protected_targets, require_person
 from etdi.dsh import install
+from etdi.errors import UsageError
 from etdi.home import Home
 from etdi.hosts import known, ledger, plans
 from etdi.hosts.known import Place
@@ -19,7 +20,7 @@ from etdi.hosts.plans import Plan, Step
 from etdi.hosts.syntax import Unreadable
 from etdi.terminal import count, foreign
 
-_STYLES = {"keep": "dim", "skip": "yellow"}
+_STYLES = {"keep": "dim", "skip": "yellow", "banned": "dim"}
 _SHARED = (
     "Warning: this is a project's file, which others may share. The wrapping names paths on this machine,"
     " so do not commit it."
@@ -59,6 +60,8 @@ def protect(home: Home, file: Path | None, yes: bool, dry_run: bool) -> None:
 
 
 def _protect(home: Home, plan: Plan) -> None:
+    if any(step.action == "unwrap" for step in plan.steps):
+        require_person(home, "Unwrapping a banned server")
     if plan.place.path == known.dsh_patch() and not install.is_current():
         install.install()  # before its rows, with which DSH needs it
         if not plan.changes:
@@ -107,7 +110,7 @@ def _carry_out(agreed: list[Plan], planner: Callable[[Place], Plan], act: Callab
                 raise Unreadable(plan.problem or plans.CHANGED)
             act(plan)
             done.append(plan)
-        except (Unreadable, OSError) as error:
+        except (Unreadable, UsageError, OSError) as error:
             _say(Text("Could not change ", "red"), f"{shown.place.path}: {getattr(error, 'strerror', None) or error}")
     return done
 
