@@ -5,15 +5,17 @@ drop off an allow list.
 """
 
 import re
+import socket
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any, Protocol
+from urllib.parse import urljoin
 
 from msgspec import Struct
 
 from etdi.hosts.syntax import Unreadable
 
-_URL = re.compile(r"(?:([^/:]*)://)?(?:[^/?#]*@)?([^/?#]*?)\.?(?::([\d*]+))?([/?][^#]*)?(?:#.*)?", re.DOTALL)
+_URL = re.compile(r"([^/:]*)://(?:[^/?#]*@)?([^/?#]*?)\.?(?::([\d*]+))?([/?][^#]*)?(?:#.*)?", re.DOTALL)
 _DEFAULT_PORTS = {"http": "80", "https": "443"}
 
 
@@ -80,15 +82,26 @@ def url_matches(pattern: str, url: str) -> bool:
     """
     wanted, given = _URL.fullmatch(pattern), _URL.fullmatch(url)
     if not (wanted and given):
-        return False
-    scheme, path = (given[1] or "").lower(), given[4] or "/"
-    default_port = _DEFAULT_PORTS.get(scheme, "")
+        return pattern == "*"
+    scheme, default_port = given[1].lower(), _DEFAULT_PORTS.get(given[1].lower(), "")
+    path = urljoin("http://host/", f"./{(given[4] or '').removeprefix('/')}").removeprefix(
+        "http://host"
+    )  # applies `..`
+    bare = path.partition("?")[0]
     return (
-        _wildcard((wanted[1] or "*").lower(), scheme)
-        and _wildcard(wanted[2].lower(), given[2].lower())
+        _wildcard(wanted[1].lower(), scheme)
+        and _wildcard(_host(wanted[2]), _host(given[2]))
         and _wildcard(wanted[3] or ("*" if "*" in wanted[2] else default_port), given[3] or default_port)
-        and any(_wildcard(wanted[4] or "*", text) for text in (path, path.partition("?")[0]))
+        and any(_wildcard(wanted[4] or "*", text) for text in (path, bare, bare.removesuffix("/")))
     )
+
+
+def _host(text: str) -> str:
+    """Returns a host in lower case, or an IPv4 address such as `127.1` in its usual form."""
+    try:
+        return socket.inet_ntoa(socket.inet_aton(text))
+    except (OSError, ValueError):
+        return text.lower()
 
 
 def _wildcard(pattern: str, text: str) -> bool:
