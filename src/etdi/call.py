@@ -9,6 +9,7 @@ from etdi.jsontext import Object
 
 CALL_TOKEN = "etdi/call"
 PARENT_VARIABLE = "ETDI_PARENT"  # set for a guarded server, so that a gateway which it starts knows it for a tool
+SERVED_VARIABLE = "ETDI_SERVED"  # set for a server that runs for signed-in users, who must not get the owner's rights
 
 
 class Caller(Struct, frozen=True):

@@ -231,10 +231,9 @@ def test_a_server_that_does_not_start_is_left_for_a_later_review(machine):
 def test_with_yes_nothing_starts_and_only_a_person_can_undo_it(machine, world):
     server = world.server()
     path = machine.write(".cursor/mcp.json", {"mcpServers": {"demo": entry(server)}})
-    world.configure("# mine\n[servers.other]\npin = false\n")
+    (world.home / "etdi.toml").unlink()
     machine.etdi("protect", "--yes")
     assert server.starts == []
-    assert (world.home / "etdi.toml").read_text().startswith('# mine\nconfirm = "terminal"\n')
     assert "needs a person" in machine.etdi("unprotect", "--yes", status=2)
     assert names(path) == {"demo": "demo"}
 

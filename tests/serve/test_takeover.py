@@ -1,6 +1,7 @@
 """A signed-in user gets neither the gateway's files, nor its variables, nor its owner's sign-in."""
 
 import json
+import os
 
 import pytest
 from remote.conftest import remote  # noqa: F401
@@ -76,6 +77,7 @@ def test_a_local_server_gets_only_the_variables_that_it_is_given(world, company)
     world.etdi("review", "demo", input="y\n", env=secrets)
     with Gateway(world, secrets) as gateway:
         seen = json.loads(text(alice(gateway, company).greet().call(name="get-env")))
+    assert seen["ETDI_SERVED"] == "1"
     assert (seen["KEY"], "PATH" in seen, seen.keys() & secrets.keys()) == ("is the server's", True, set())
 
 
@@ -88,6 +90,8 @@ def test_the_owners_sign_in_is_lent_only_where_it_is_shared(world, company, fron
         front.requests.clear()
         assert code(alice(gateway, company, MODERN).call()) == "GATEWAY_ERROR"
         assert {headers["authorization"] for *_, headers in front.requests} == {None}
+        nested = world.host([*world.command, "run", "demo"], MODERN, env={**os.environ, "ETDI_SERVED": "1"})
+        assert (code(nested.call()), front.server.calls) == ("GATEWAY_ERROR", [])
         configure(world, company, server + "shared = true")
         assert code(alice(gateway, company, MODERN).call()) is None
     assert len(front.server.calls) == 1

@@ -1,7 +1,12 @@
 """`etdi run`."""
 
-import click
+import os
 
+import click
+from msgspec.structs import replace
+
+from etdi.call import SERVED_VARIABLE
+from etdi.chains.processes import server_environment
 from etdi.cli.common import given_target, header_option, sse_option, url_option
 from etdi.config import check_name
 from etdi.confinement.sandbox import inside
@@ -32,4 +37,6 @@ def run(home: Home, name: str, command: tuple[str, ...], url: str | None, sse: b
     target = given_target(command, url, sse, headers) or Target.configured(settings)
     if target is None:
         raise UsageError(f"give the server's command: etdi run {name} -- COMMAND..., or its --url")
+    if SERVED_VARIABLE in os.environ or (target.url and SERVED_VARIABLE in server_environment()):
+        target = replace(target, served=True, for_others=True)  # a tool started this gateway under `etdi serve`
     stdio.run(Gate(home, name), lambda stderr: plan(home, name, target, stderr))

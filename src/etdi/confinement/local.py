@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from etdi.call import PARENT_VARIABLE
+from etdi.call import PARENT_VARIABLE, SERVED_VARIABLE
 from etdi.confinement import commands, python
 from etdi.confinement.context import Context
 from etdi.confinement.pin import Found, find
@@ -37,6 +37,7 @@ _reviewed: dict[str, tuple[Context, Found, float]] = {}
 def plan_local(home: Home, name: str, target: Target, stderr: Stderr, *, review: bool) -> Plan:
     settings, record = home.config().server(name), home.servers.get(name)
     own = {**settings.environment(os.environ), **target.env, PARENT_VARIABLE: name}
+    own |= {SERVED_VARIABLE: "1"} if target.for_others else {}
     env = {**_inherited(home, name, target), "ETDI_HOME": str(home.path), **own}
     cwd, launch = target.cwd or settings.cwd, commands.parse(target.command, lambda word: _is_ours(word, env))
     if "\0" in "".join([*target.command, cwd or "", *env, *env.values()]) or any("=" in key[1:] for key in env):

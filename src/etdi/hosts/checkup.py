@@ -18,10 +18,10 @@ Finding = tuple[str, str]  # a problem, and its fix
 def home_findings(home: Home) -> Iterator[Finding]:
     if sys.platform != "win32" and home.path.exists():
         yield from _open_to_others(home.path)
-    if ledger.everything(home) and home.config().defaults.confirm != "terminal":
+    if ledger.everything(home) and home.config().defaults.confirm == "none":
         yield (
             "an agent's shell can accept definitions and approve calls",
-            f'set confirm = "terminal" in {home.path / "etdi.toml"}',
+            f'remove confirm = "none" from {home.path / "etdi.toml"}',
         )
     home.config()
 

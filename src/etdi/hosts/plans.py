@@ -254,7 +254,7 @@ def protect(home: Home, plan: Plan) -> None:
     note = ledger.get(home, place.path)
     if not (plan.changes or servers):
         return
-    settings.update(home, confirm=plan.changes, join_dsh=servers if place.host is DSH else ())
+    settings.update(home, join_dsh=servers if place.host is DSH else ())
     if note and not plan.changes and note.written == ledger.digest(after) and set(servers) <= set(note.servers):
         return
     _check_unchanged(plan)

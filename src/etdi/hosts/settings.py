@@ -7,16 +7,12 @@ from etdi.home import Home
 from etdi.hosts import editing, ledger
 
 
-def update(
-    home: Home, *, confirm: bool = False, join_dsh: Collection[str] = (), leave_dsh: Collection[str] = ()
-) -> None:
-    """`confirm` sets `confirm = "terminal"`, unless the user has chosen."""
+def update(home: Home, *, join_dsh: Collection[str] = (), leave_dsh: Collection[str] = ()) -> None:
+    """Mark servers as DSH's, or take that mark away."""
     home.config()  # a bad file is reported in its reader's words
     path = home.path / "etdi.toml"
     with home.database.transaction():  # for its lock
         content, data = ledger.read(path)
-        if confirm:
-            data.setdefault("confirm", "terminal")
         for name in join_dsh:
             data.setdefault("servers", {}).setdefault(name, {})["host"] = "dsh"
         for name in leave_dsh:

@@ -19,7 +19,7 @@ class Target(Struct, frozen=True):
     sse: bool = False  # the URL speaks the older HTTP+SSE
     headers_env: dict[str, str] = {}  # a header's name, and the variable that holds its value
     served: bool = False  # `etdi serve` reaches it, so a local server gets only a few of etdi's variables
-    user: str = ""  # the signed-in user for whom it does so
+    for_others: bool = False  # it is reached for a signed-in user, and not for the owner of the home
 
     @classmethod
     def configured(cls, settings: Settings) -> "Target | None":

@@ -43,7 +43,7 @@ class Endpoint(Struct, frozen=True):
             )
         variable = http.oauth.client_secret_env or ""
         client_secret = secret(variable, "the client's secret", environment) if variable else None
-        may_use_sign_in = not target.user or settings.shared or http.oauth.grant == "client_credentials"
+        may_use_sign_in = not target.for_others or settings.shared or http.oauth.grant == "client_credentials"
         return cls(name, address, http, target.sse or http.sse, headers, client_secret, home.path, may_use_sign_in)
 
     @property

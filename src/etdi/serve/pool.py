@@ -80,7 +80,7 @@ class Pool:
             text = data.decode(errors="replace").rstrip()[:_STDERR_CHARACTERS]
             self._telemetry.note("stderr", server=key.server, user="" if share else key.user, text=text)
 
-        target = Target(settings.command or (), settings.url, served=True, user=key.user)
+        target = Target(settings.command or (), settings.url, served=True, for_others=bool(key.user))
         planner = Planner(self._home, key.server, target, stderr, self._hubs, share)
         checks = self._checks.setdefault(key.server, Checks(self._home, key.server))
         gate = HttpGate(self._home, key.server, checks, self._telemetry.metrics)

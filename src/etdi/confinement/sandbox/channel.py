@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from functools import cached_property
 
-from etdi.call import PARENT_VARIABLE, Caller
+from etdi.call import PARENT_VARIABLE, SERVED_VARIABLE, Caller
 from etdi.confinement.sandbox.network import end
 from etdi.errors import EtdiError
 from etdi.gate import Gate
@@ -52,8 +52,9 @@ class _Back:
 
 
 class Channel:
-    def __init__(self, home: Home, name: str) -> None:
+    def __init__(self, home: Home, name: str, *, for_others: bool) -> None:
         self._home, self._name, self._open = home, name, 0
+        self._marks = {PARENT_VARIABLE: name} | ({SERVED_VARIABLE: "1"} if for_others else {})
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """The server gives only a name. What runs under that name is what etdi.toml says."""
@@ -96,7 +97,7 @@ class Channel:
             *("run", callee),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            env={**os.environ, PARENT_VARIABLE: self._name},  # so each call needs a token
+            env={**os.environ, **self._marks},  # so each call needs a token
         )
         assert gateway.stdin and gateway.stdout
         requests = asyncio.create_task(_copy(reader, gateway.stdin))

@@ -44,7 +44,8 @@ class Sandbox(Struct, frozen=True):
 class Confined(Process):
     def __init__(self, home: Home, name: str, sandbox: Sandbox, stderr: Stderr) -> None:
         super().__init__((), {}, str(sandbox.layout.cwd), stderr)
-        self._sandbox, self._blocked, self._channel = sandbox, Blocked(home, name), Channel(home, name)
+        self._sandbox, self._blocked = sandbox, Blocked(home, name)
+        self._channel = Channel(home, name, for_others=SERVED_VARIABLE in sandbox.env)
         self._stack = AsyncExitStack()
         self._inner = {name: value for name, value in sandbox.env.items() if name in _INSIDE_ONLY}
         self._mounts: set[Path] = set()

@@ -4,7 +4,7 @@ import logging
 import sys
 from pathlib import Path
 
-from etdi.call import PARENT_VARIABLE
+from etdi.call import PARENT_VARIABLE, SERVED_VARIABLE
 from etdi.confinement import files, python, tree
 from etdi.confinement.commands import Words, program_name
 from etdi.confinement.context import Context, environment_of
@@ -19,7 +19,7 @@ from etdi.definitions.normal import SIGNATURE, meta
 from etdi.errors import ConfigError, UsageError
 from etdi.home import Home
 
-_ALWAYS = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", PARENT_VARIABLE)
+_ALWAYS = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", PARENT_VARIABLE, SERVED_VARIABLE)
 
 
 def granted(home: Home, name: str) -> Grants:
