@@ -157,6 +157,14 @@ def test_it_says_why_it_cannot_start(world):
         assert (refused.stdout, cause in refused.stderr) == ("", True)
 
 
+def test_the_providers_ca_file_is_relative_to_the_home(world, start, capfd):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    world.configure(f'[console.oidc]\nclient_id = "c"\nissuer = "https://127.0.0.1:{port}"\nca_file = "absent.pem"')
+    assert start("--no-open", "--port", str(port)).link == ""
+    assert f"{world.home / 'absent.pem'}: this is not a readable" in capfd.readouterr().err
+
+
 def test_sessions_expire_and_one_user_cannot_crowd_out_another():
     sessions, rights = Sessions(), frozenset(Right)
     ana = sessions.start(Person("ana", rights, (), expires=10), now=0)

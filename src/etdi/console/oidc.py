@@ -6,13 +6,14 @@ import hmac
 import os
 import secrets
 from collections.abc import Mapping
+from pathlib import Path
 from urllib.parse import urlencode
 
 from etdi.config.console import Oidc
 from etdi.console.access import Person, same_secret
 from etdi.errors import ConfigError, Refused
 from etdi.oauth import endpoints
-from etdi.oauth.basics import is_private
+from etdi.oauth.basics import is_private, trusting
 from etdi.oauth.issuer import Issuer
 
 
@@ -23,7 +24,7 @@ class Provider:
     so they hold for that browser alone, and attempts that nobody finishes take no memory.
     """
 
-    def __init__(self, settings: Oidc, callback: str) -> None:
+    def __init__(self, settings: Oidc, callback: str, home: Path) -> None:
         self._settings, self._callback, self._key = settings, callback, secrets.token_bytes()
         self._credentials: dict[str, str] = {}
         if not is_private(settings.issuer):
@@ -32,12 +33,14 @@ class Provider:
             if not os.environ.get(variable):
                 raise ConfigError(f"etdi.toml: console.oidc.client_secret_variable names {variable}, which is not set")
             self._credentials = endpoints.basic(settings.client_id, os.environ[variable])
+        self._ca_file = settings.ca_file and str(home / Path(settings.ca_file).expanduser())
+        trusting(self._ca_file)  # a wrong file stops the start
         self._issuer = Issuer(
             settings.issuer,
             settings.client_id,
             max_lifetime=settings.max_token_seconds,
             setting="console.oidc.max_token_seconds",
-            ca_file=settings.ca_file,
+            ca_file=self._ca_file,
         )
 
     def address(self, attempt: str) -> str:
@@ -75,7 +78,7 @@ class Provider:
         if not self._credentials:
             form["client_id"] = settings.client_id
         endpoint = self._issuer.metadata().get("token_endpoint")
-        tokens = endpoints.ask("token endpoint", endpoint, form, self._credentials, settings.ca_file)
+        tokens = endpoints.ask("token endpoint", endpoint, form, self._credentials, self._ca_file)
         claims = self._issuer.verify(str(tokens.get("id_token", "")))
         if claims.get("nonce") != self._derive("nonce", attempt):
             raise Refused("the ID token belongs to another sign-in")

@@ -33,7 +33,7 @@ class Server:
         if settings.oidc:
             from etdi.console.oidc import Provider
 
-            self._console = Console(home, [origin], port, Provider(settings.oidc, f"{origin}/callback"))
+            self._console = Console(home, [origin], port, Provider(settings.oidc, f"{origin}/callback", home.path))
             self.link = self._browser_link = f"{origin}/signin"
         else:
             link = Link(user)
