@@ -30,14 +30,15 @@ class Call(Struct, frozen=True):
     arguments: Any
     meta: Object
     digest: str  # of the arguments
+    line: bytes = b""  # the request as the server will get it, if it came as JSON-RPC
 
     @classmethod
-    def of(cls, params: Object) -> "Call":
+    def of(cls, params: Object, line: bytes = b"") -> "Call":
         """From the `params` of a `tools/call`."""
         arguments, meta = params.get("arguments"), params.get("_meta")
         arguments = {} if arguments is None else arguments
         meta = meta if isinstance(meta, dict) else {}
-        return cls(str(params.get("name")), arguments, meta, jsontext.digest(arguments))
+        return cls(str(params.get("name")), arguments, meta, jsontext.digest(arguments), line)
 
 
 class Signer(Struct, frozen=True):
