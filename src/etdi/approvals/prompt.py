@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from etdi.approvals import numbers
 from etdi.approvals.requests import Pending
 from etdi.jsontext import Object
 from etdi.visible import visible, visible_json
@@ -18,7 +19,7 @@ def lines(pending: Pending) -> list[str]:
     if len(pending.chain) > 1:
         facts.append(f"Called through: {visible_json(pending.chain[:-1])}")
     facts += [f"Reason: {visible(reason)}" for reason in pending.reasons]
-    return [*facts, f"Arguments: {visible_json(pending.arguments, indent=2)}"]
+    return [*facts, f"Arguments: {visible(numbers.dumps(pending.arguments, indent=2), lines=True)}"]
 
 
 def form(pending: Pending) -> Object:

@@ -1,17 +1,22 @@
 """Requests for approval, in the store. A row is deleted when it is used, so each answer counts once."""
 
 import hashlib
-import json
 import os
 import time
 from collections.abc import Collection
+from functools import cache
 from typing import Any, Literal
 
 from msgspec import Struct, convert
+from msgspec.structs import asdict, replace
 
 from etdi import clock, jsontext, limits
+from etdi.approvals import numbers
+from etdi.approvals.status import Status
 from etdi.call import Ask, Facts
 from etdi.definitions.normal import normalise
+from etdi.definitions.record import Record, State
+from etdi.definitions.snapshot import Kind
 from etdi.errors import Refused
 from etdi.home import Home
 from etdi.store.database import Row, Schema
@@ -21,7 +26,7 @@ SCHEMA = Schema(
     "approvals",
     (
         (
-            # `shown` holds the arguments, and only until the request is answered.
+            # `shown` holds a `Pending`. Its arguments are dropped when the request is answered.
             # `secret` is the hash of the state that a host holds for it.
             # `deadline` is `expires` as an uptime of `boot`, so that a clock that is set back revives nothing.
             "CREATE TABLE approvals (id TEXT PRIMARY KEY, binding TEXT NOT NULL, state TEXT NOT NULL,"
@@ -30,9 +35,12 @@ SCHEMA = Schema(
             "CREATE INDEX approvals_by_binding ON approvals (binding)",
             "CREATE TABLE approval_watch (name TEXT PRIMARY KEY, expires DOUBLE PRECISION NOT NULL)",
         ),
+        # `held_until` is in the future while a gateway holds the call, and 0 if the host was left to prompt.
+        ("ALTER TABLE approvals ADD COLUMN held_until DOUBLE PRECISION NOT NULL DEFAULT 0",),
     ),
 )
 _WATCH_SECONDS = 6.0
+HOLD_SECONDS = 3.0  # a gateway that stays silent for this long no longer counts as holding its call
 
 
 class Pending(Struct, frozen=True):
@@ -47,15 +55,20 @@ class Pending(Struct, frozen=True):
     reasons: tuple[str, ...]
     roles: tuple[str, ...]  # the approver needs one of these, if there are any
     time: str
+    definition: str = ""  # the digest of the tool's definition
+    status: Status = Status.WAITING  # worked out whenever requests are listed
 
     @classmethod
     def of(cls, request: str, facts: Facts, asks: tuple[Ask, ...]) -> "Pending":
         roles = next((ask.roles for ask in asks if ask.roles), ())
         chain, reasons = facts.chain.tools if facts.chain else (), tuple(ask.reason for ask in asks)
-        call = facts.call
-        return cls(
-            request, facts.server, call.tool, call.arguments, facts.caller.user, chain, reasons, roles, clock.stamp()
-        )
+        tool, arguments, user = facts.call.tool, numbers.arguments(facts.call), facts.caller.user
+        definition = jsontext.digest(normalise(facts.definition))
+        return cls(request, facts.server, tool, arguments, user, chain, reasons, roles, clock.stamp(), definition)
+
+    @property
+    def stored(self) -> str:
+        return numbers.dumps(asdict(self), ensure_ascii=True)
 
     def allows(self, roles: Collection[str]) -> bool:
         return not self.roles or any(role in roles for role in self.roles)
@@ -72,8 +85,27 @@ def _binding(facts: Facts, asks: tuple[Ask, ...]) -> str:
     callers = facts.chain.tools[:-1] if facts.chain else ()
     roles = [ask.roles for ask in asks if ask.roles]
     return jsontext.digest(
-        [facts.caller.user, facts.server, normalise(facts.definition), facts.call.digest, callers, roles]
+        [facts.caller.user, facts.server, normalise(facts.definition), numbers.digest(facts.call), callers, roles]
     )
+
+
+def _has_changed(pending: Pending, record: Record) -> bool:
+    """Whether the server was last seen without the definition that the request is bound to."""
+    snapshots = list(record.current)
+    if record.baseline and record.state is State.ACCEPTED:
+        snapshots += [entry.snapshot for entry in record.baseline.accepted]
+    known = {snapshot.digests.get((Kind.TOOL, pending.tool)) for snapshot in snapshots}
+    return bool(pending.definition and known) and pending.definition not in known
+
+
+def _status(state: str, secret: str | None, held_until: float, *, changed: bool) -> Status:
+    if state != "pending":
+        return Status(state)
+    if changed:
+        return Status.CHANGED
+    if 0 < held_until - time.time() < 60:  # a time further ahead means that the clock was set back
+        return Status.WAITING
+    return Status.PROMPTING if secret and not held_until else Status.ENDED
 
 
 def _hash(secret: str) -> str:
@@ -105,7 +137,8 @@ class Approvals:
         """
         self._sweep()
         binding = _binding(facts, asks)
-        rows = self._run("SELECT id, state, approver, secret FROM approvals WHERE binding = ?", binding)
+        sql = "SELECT id, state, approver, secret FROM approvals WHERE binding = ? AND state != 'void'"
+        rows = self._run(sql, binding)
         for identity, state, approver, secret in sorted(rows, key=lambda row: (row[0] != request, row[1] == "pending")):
             if state != "pending" and (identity == request or secret is None):
                 self._run("DELETE FROM approvals WHERE id = ?", identity)
@@ -114,7 +147,7 @@ class Approvals:
                 return Answer(identity, "pending")
 
         pending = Pending.of(os.urandom(6).hex(), facts, asks)
-        shown = jsontext.compact({field: getattr(pending, field) for field in Pending.__struct_fields__})
+        shown = pending.stored
         if len(shown) > limits.APPROVAL_BYTES:
             size = f"over {limits.APPROVAL_BYTES // limits.MIB} MiB"
             reason = f"It needs approval, and its arguments are too large to show ({size}). Ask the user what to do."
@@ -122,11 +155,12 @@ class Approvals:
         if self._run("SELECT count(*) FROM approvals")[0][0] >= limits.APPROVALS:
             raise Refused(f"{limits.APPROVALS} calls are waiting for approval already")
         self._run(
-            "INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, ?, ?, NULL, NULL)",
+            "INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, ?, ?, NULL, NULL, ?)",
             pending.id,
             binding,
             *self._expiry(),
             shown,
+            time.time() + HOLD_SECONDS if self.is_watched() else 0,
         )
         return Answer(pending.id, "pending")
 
@@ -137,20 +171,22 @@ class Approvals:
     def withdraw(self, request: str) -> None:
         self._run("DELETE FROM approvals WHERE id = ?", request)
 
-    def overrule(self, request: str, *, by: str) -> None:
-        """Turn a yes that is not used yet into a no."""
-        self._run(
-            "UPDATE approvals SET state = 'rejected', approver = ? WHERE id = ? AND state = 'approved'", by, request
-        )
+    def hold(self, request: str, seconds: float = HOLD_SECONDS) -> None:
+        """Tell approvers that the call waits for `seconds` more. A gateway repeats this while it holds the call."""
+        self._run("UPDATE approvals SET held_until = ? WHERE id = ?", time.time() + seconds, request)
+
+    def void(self, request: str) -> None:
+        """Keep later calls from using an approval. It stays listed, so that the approver learns that nothing ran."""
+        self._run("UPDATE approvals SET state = 'void', secret = NULL WHERE id = ? AND state = 'approved'", request)
 
     def hand_over(self, request: str, secret: str | None) -> None:
         """Keep a request for the one call whose host holds `secret`. None opens it to any such call again."""
-        self._run("UPDATE approvals SET secret = ? WHERE id = ?", secret and _hash(secret), request)
+        self._run("UPDATE approvals SET secret = ?, held_until = 0 WHERE id = ?", secret and _hash(secret), request)
 
     def carry_over(self, facts: Facts, asks: tuple[Ask, ...], request: str, secret: str) -> None:
         """An approved call is not over yet, as its server has questions. `secret` buys its next round."""
         values = request, _binding(facts, asks), *self._expiry(), _hash(secret)
-        self._run("INSERT INTO approvals VALUES (?, ?, 'approved', ?, ?, ?, NULL, NULL, ?)", *values)
+        self._run("INSERT INTO approvals VALUES (?, ?, 'approved', ?, ?, ?, NULL, NULL, ?, 0)", *values)
 
     def find(self, secret: str) -> str | None:
         rows = self._run("SELECT id FROM approvals WHERE secret = ? AND expires > ?", _hash(secret), time.time())
@@ -171,24 +207,56 @@ class Approvals:
         """Without this, calls are held for some seconds more. It also clears those who could not say so."""
         self._run("DELETE FROM approval_watch WHERE name = ? OR expires <= ?", name, time.time())
 
-    def pending(self) -> list[Pending]:
-        """Oldest first."""
+    def listed(self) -> list[Pending]:
+        """The unanswered requests and the unused approvals, oldest first."""
         self._sweep()
-        rows = self._run("SELECT shown FROM approvals WHERE state = 'pending' ORDER BY expires")
-        return [convert(json.loads(shown), Pending) for (shown,) in rows]
+        return sorted(self._read("state != 'rejected'"), key=lambda pending: pending.time)
+
+    def pending(self) -> list[Pending]:
+        """The unanswered requests, oldest first."""
+        return [pending for pending in self.listed() if not pending.status.is_answered]
+
+    def _read(self, condition: str, *parameters: str) -> list[Pending]:
+        sql = f"SELECT shown, state, secret, held_until FROM approvals WHERE shown IS NOT NULL AND {condition}"
+        found, record_of = [], cache(self._home.servers.get)
+        for shown, state, secret, held_until in self._run(f"{sql} ORDER BY expires", *parameters):
+            pending = convert(numbers.loads(shown), Pending)
+            changed = _has_changed(pending, record_of(pending.server))
+            found.append(replace(pending, status=_status(state, secret, held_until, changed=changed)))
+        return found
 
     def decide(self, request: str, allow: bool, *, by: str, roles: Collection[str] = ()) -> Pending:
-        """`roles` come from the operator's configuration or from a verified token. Anyone may reject."""
+        """Answer a request, and return it as it stood before. A no also takes back an approval that is not used yet.
+
+        `roles` come from the operator's configuration or from a verified token. Anyone may reject.
+        """
         with self._home.database.transaction():
             self._sweep()
-            rows = self._run("SELECT shown FROM approvals WHERE id = ? AND state = 'pending'", request)
-            if not rows:
+            found = self._read("id = ? AND state IN ('pending', 'approved')", request)
+            if not found or (allow and found[0].status.is_answered):
                 raise Refused("no such call is waiting: it has been answered, or has expired")
-            pending = convert(json.loads(rows[0][0]), Pending)
+            pending = found[0]
             if allow and not pending.allows(roles):
                 raise Refused(f"approving this call needs one of the roles: {', '.join(pending.roles)}")
-            state = "approved" if allow else "rejected"
-            sql = "UPDATE approvals SET state = ?, approver = ?, expires = ?, boot = ?, deadline = ?, shown = NULL"
-            self._run(f"{sql} WHERE id = ?", state, by, *self._expiry(), request)
+            state, shown = ("approved", replace(pending, arguments=None).stored) if allow else ("rejected", None)
+            sql = "UPDATE approvals SET state = ?, approver = ?, expires = ?, boot = ?, deadline = ?, shown = ?"
+            self._run(f"{sql} WHERE id = ?", state, by, *self._expiry(), shown, request)
+            if pending.status is Status.ENDED:  # its gateway may have stopped during a prompt, and left it reserved
+                self.hand_over(request, None)
             self._home.audit.append(state, pending.server, pending.tool, approval=request, by=by)
+        return pending
+
+    def decide_listed(
+        self, request: str, allow: bool, *, by: str, roles: Collection[str], waiting: bool = False
+    ) -> Pending:
+        """Answer a request that a person picked from a list, which may be out of date by now.
+
+        An approval is refused if it could run nothing, or if the list showed the call as `waiting` and it has ended.
+        """
+        with self._home.database.transaction():
+            pending = self.decide(request, allow, by=by, roles=roles)
+            if allow and not pending.status.can_be_approved:  # raising rolls the answer back
+                raise Refused(pending.status.text)
+            if allow and waiting and pending.status is not Status.WAITING:
+                raise Refused(f"The call stopped waiting before your answer came. {pending.status.text}")
         return pending

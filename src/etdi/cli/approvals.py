@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import click
+from msgspec.structs import asdict
 
 from etdi import terminal
-from etdi.approvals import prompt
+from etdi.approvals import numbers, prompt
 from etdi.approvals.requests import Approvals, Pending
+from etdi.approvals.status import Status
 from etdi.cli import report
-from etdi.cli.common import json_option, local_user, print_json, require_person
+from etdi.cli.common import json_option, local_user, require_person
 from etdi.errors import EtdiError, Refused
 from etdi.home import Home
 from etdi.terminal import foreign
@@ -24,24 +26,33 @@ from etdi.terminal import foreign
 @json_option
 @click.pass_obj
 def approvals(home: Home, watch: bool, as_json: bool) -> None:
-    """List the calls that wait for approval."""
+    """List the calls that need approval, and the approvals that are not used yet."""
     if watch:
         require_person(home, "Approving")
         _watch(home)
         return
-    waiting = Approvals(home).pending()
+    listed = Approvals(home).listed()
+    waiting = [pending for pending in listed if not pending.status.is_answered]
+    unused = [pending for pending in listed if pending.status.is_answered]
     if as_json:
-        print_json({"approvals": waiting})
+        document = {"approvals": list(map(asdict, waiting)), "unused": list(map(asdict, unused))}
+        click.echo(numbers.dumps(document, indent=2, ensure_ascii=True))
         return
     for pending in waiting:
         _show(pending)
     click.echo("\nAnswer with: etdi approve ID, or etdi reject ID" if waiting else "No call is waiting for approval.")
+    for pending in unused:
+        click.secho(f"\nRequest {pending.id}, at {pending.time}", bold=True)
+        terminal.console().print(foreign(f"{pending.server}/{pending.tool}: {pending.status.text}"), soft_wrap=True)
+        if pending.status is Status.APPROVED:
+            click.echo(f"Take it back with: etdi reject {pending.id}")
 
 
 def _show(pending: Pending) -> None:
     click.secho(f"\nRequest {pending.id}, at {pending.time}", bold=True)
     roles = [f"Approver: one of {', '.join(pending.roles)}"] if pending.roles else []
     terminal.console().print(foreign("\n".join([*roles, *prompt.lines(pending)]), lines=True), soft_wrap=True)
+    click.echo(pending.status.text)
 
 
 @contextmanager
@@ -70,7 +81,7 @@ def _watch(home: Home) -> None:
         click.echo("Watching for calls that need approval. Press Ctrl-C to stop.")
         while True:
             for pending in requests.pending():
-                if pending.id not in seen and requests.is_pending(pending.id):
+                if pending.id not in seen and pending.status.can_be_approved and requests.is_pending(pending.id):
                     seen.add(pending.id)
                     _forget_typing()
                     _show(pending)
@@ -90,9 +101,11 @@ def _forget_typing() -> None:
 
 
 def _decide(home: Home, request: str, allow: bool) -> None:
-    pending = Approvals(home).decide(request, allow, by=local_user(), roles=home.config().user.roles)
-    verdict = "Approved one call to" if allow else "Rejected one call to"
-    terminal.console().print(foreign(f"{verdict} {pending.server}/{pending.tool}."))
+    pending = Approvals(home).decide_listed(request, allow, by=local_user(), roles=home.config().user.roles)
+    verdict = "Took back the approval of" if pending.status.is_answered else "Approved" if allow else "Rejected"
+    terminal.console().print(foreign(f"{verdict} one call to {pending.server}/{pending.tool}."))
+    if allow and pending.status is not Status.WAITING:
+        click.echo(f"Nothing runs until the call is made again. Take it back with: etdi reject {request}")
 
 
 @click.command()
@@ -108,5 +121,5 @@ def approve(home: Home, request: str) -> None:
 @click.argument("request", metavar="ID")
 @click.pass_obj
 def reject(home: Home, request: str) -> None:
-    """Deny one waiting call."""
+    """Deny one waiting call, or take back an approval that is not used yet."""
     _decide(home, request, allow=False)

@@ -3,16 +3,17 @@
 import asyncio
 import json
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from etdi import jsontext
 from etdi.approvals import prompt
-from etdi.approvals.requests import Pending
+from etdi.approvals.requests import HOLD_SECONDS, Pending
 from etdi.call import Caller, Question, Ticket
 from etdi.definitions.snapshot import View
-from etdi.errors import Refused
+from etdi.errors import Refused, StoreError
 from etdi.gate import Gate
 from etdi.jsontext import Object
 from etdi.protocol import envelopes, replies
@@ -62,6 +63,7 @@ class Asker:
                 question.record,
             )
             raise
+        self._approvals.hold(identity, 0)
         return replies.denial(request, self._gate.name, required) if self._approvals.is_pending(identity) else None
 
     def _can_prompt(self, view: View, question: Question, pending: Pending) -> bool:
@@ -95,18 +97,26 @@ class Asker:
             self._approvals.hand_over(pending.id, None)
 
     async def _until_answered(self, identity: str, seconds: float, worth_it: Callable[[], bool] = lambda: True) -> None:
+        renewal = 0.0
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while self._approvals.is_pending(identity) and worth_it():
+                    if time.monotonic() >= renewal:
+                        renewal = time.monotonic() + HOLD_SECONDS / 3
+                        with suppress(StoreError):  # only what approvers are shown depends on it
+                            self._approvals.hold(identity)
                     await asyncio.sleep(_POLL_SECONDS)
 
     def _decide(self, identity: str, answer: Any, caller: Caller) -> None:
+        """Store the answer from the host's prompt. A no there also takes back a yes from elsewhere."""
         allowed, by = prompt.is_allowed(answer), caller.user or "the host's prompt"
-        try:
+        with suppress(Refused):  # someone else has answered
             self._approvals.decide(identity, allowed, by=by, roles=self._roles(caller))
-        except Refused:  # someone else has answered
-            if not allowed:  # the prompt stays up for a while after a yes from elsewhere, and a no must count
-                self._approvals.overrule(identity, by=by)
+
+    def end(self, identity: str) -> None:
+        """Finish with a call that waited for an answer. If it did not use its approval, no later call may."""
+        with suppress(StoreError):  # the approval then stays listed, and can be taken back
+            self._approvals.void(identity)
 
     def resume(self, request: Request, caller: Caller) -> tuple[Request, str]:
         """For a retry that carries etdi's state: the request as the server should get it, and the approval's id."""
