@@ -202,6 +202,74 @@ def test_denied_now_and_approved_later_goes_through_once(world, server, era, cap
     assert world.audit("--event", "allowed")[0]["approval"] == request
 
 
+def test_an_unused_approval_is_listed_and_can_be_taken_back(world, server):
+    host = world.connect(server)
+    request = approval(host.call(arguments={"secret": "hunter2"}))
+    assert [each["status"] for each in waiting(world)] == ["ended"]
+    assert "Nothing runs until the call is made again" in world.etdi("approve", request).stdout
+    listed = world.json("approvals", "--json")
+    assert (listed["approvals"], [(each["id"], each["tool"]) for each in listed["unused"]]) == ([], [(request, "echo")])
+    assert request in world.etdi("approvals").stdout
+    world.etdi("reject", request)
+    assert world.json("approvals", "--json")["unused"] == []
+    assert (code(host.call(arguments={"secret": "hunter2"})), server.calls) == ("APPROVAL_REJECTED", [])
+
+
+def test_a_request_for_a_tool_that_has_changed_cannot_be_approved(world, server):
+    host = world.connect(server)
+    request = approval(host.call())
+    server.set(tools=[tool(description="Changed.")])
+    host.tools()
+    assert "has changed" in world.etdi("approve", request, status=1).stderr
+
+
+def test_no_later_call_runs_on_the_approval_of_a_call_that_was_then_denied(world, server):
+    host = world.connect(server, LEGACY, FORMS)
+    prompt, before = Prompt(host), server.script["tools"]
+    server.set(tools=[tool(description="Changed.")])
+    assert code(prompt.answer(ALLOW)) == "BASELINE_DRIFT"
+    assert [each["status"] for each in world.json("approvals", "--json")["unused"]] == ["void"]
+    server.set(tools=before)
+    assert (code(world.connect(server).call()), server.calls) == ("APPROVAL_REQUIRED", [])
+
+
+def test_a_call_whose_gateway_was_killed_during_the_prompt_is_approved_for_its_next_try(world, server):
+    host = world.connect(server, LEGACY, FORMS)
+    Prompt(host)
+    eventually(lambda: waiting(world)[0]["status"] == "waiting")
+    host.process.kill()
+    eventually(lambda: waiting(world)[0]["status"] == "ended")
+    world.etdi("approve", waiting(world)[0]["id"])
+    assert (code(world.connect(server).call()), len(server.calls)) == (None, 1)
+
+
+def send_amount(host, number):
+    call = '{"jsonrpc":"2.0","id":"n","method":"tools/call","params":{"name":"echo","arguments":{"amount":%s}}}'
+    host.write((call % number).encode())
+
+
+def test_numbers_are_shown_as_they_were_sent(world, server):
+    host, numbers = world.connect(server, LEGACY, FORMS), ["12345678901234567890.55", "1.10", "1E2", "1e999", "-0"]
+    send_amount(host, f"[{','.join(numbers)}]")
+    prompt = host.expect("elicitation/create")["params"]["message"]
+    for shown in (prompt, world.etdi("approvals").stdout, world.etdi("approvals", "--json").stdout):
+        assert f'"amount":[{",".join(numbers)}]' in "".join(shown.split())
+
+
+def test_an_approval_covers_no_other_number_that_rounds_alike(world, server):
+    host = world.connect(server)
+
+    def call(number):
+        send_amount(host, number)
+        return host.response("n")["result"]
+
+    world.etdi("approve", approval(call("12345678901234567890.55")))
+    assert (code(call("12345678901234567999.55")), server.calls) == ("APPROVAL_REQUIRED", [])
+    assert code(call("12345678901234567890.55")) is None
+    world.etdi("approve", approval(call("1.10")))
+    assert code(call("1.1")) is None
+
+
 def test_a_rejection_covers_one_call(world, server):
     host = world.connect(server)
     world.etdi("reject", approval(host.call()))

@@ -54,11 +54,11 @@ class Calls:
             else:
                 otherwise()
 
-        watch.confirm(lambda: calls.append(Call.of(request.params)), confirmed)
+        watch.confirm(lambda: calls.append(Call.of(request.params, request.line)), confirmed)
 
     async def serve(self, request: Request, watch: Watch) -> Reply | None:
         """Returns etdi's own reply, or None if the server's will follow."""
-        call, caller, approval = Call.of(request.params), self._host.open[request.id].caller, None
+        call, caller, approval = Call.of(request.params, request.line), self._host.open[request.id].caller, None
         started = time.monotonic()
         try:
             if request.resumes_approval:
@@ -80,6 +80,9 @@ class Calls:
             verdict = self._gate.deny(call, watch.standing().block or Denial.failure(explain(error)), caller)
             if is_wrong_version(error):
                 raise
+        finally:
+            if approval:
+                self._asker.end(approval)
         if isinstance(verdict, Denial):
             return replies.denial(request, self._gate.name, verdict)
         self._dispatch(request, watch, verdict)
