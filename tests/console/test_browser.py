@@ -87,6 +87,7 @@ def test_a_click_just_after_the_page_moved_does_nothing(world, console, page, sh
     page.evaluate("""() => new MutationObserver(() => document.querySelector("article [data-action]")?.click())
         .observe(document.querySelector("main"), {childList: true})""")
     show("demo", tool())
+    expect(page.locator("#moved")).to_be_visible()
     expect(button(page, "Accept demo")).to_be_enabled()
     assert world.states() == {"demo": "unreviewed"}
 
@@ -151,7 +152,7 @@ def test_a_call_waits_for_the_open_console(world, console, page):
     expect(page.get_by_text("No call is waiting")).to_be_visible()
 
     call = host.start_call(arguments={"to": "bo"})
-    button(page, "Reject").click()
+    button(page.locator(".request", has_text='"bo"'), "Reject").click()
     assert code(host.response(call)["result"]) == "APPROVAL_REJECTED"
     assert len(server.calls) == 1
 

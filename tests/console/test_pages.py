@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from etdi import clock, jsontext, limits
+from etdi.approvals.status import TEXTS
 from etdi.console import static_page
 from etdi.console.language import chinese, preferred
 from etdi.console.markup import environment, outline, prose
@@ -23,8 +24,9 @@ def test_every_text_has_its_chinese_and_none_is_left_over():
     package = files("etdi.console")
     paths = [*package.glob("*.py"), *package.glob("templates/*")]
     sources = "".join(path.read_text("utf-8") for path in paths)
-    assert {CAVEAT, *(text for _, text in _TEXT.findall(sources))} - chinese().keys() == set()
-    assert [text for text in chinese() if text not in sources] == [CAVEAT]
+    foreign = {CAVEAT, *TEXTS.values()}  # other packages hold these
+    assert {*foreign, *(text for _, text in _TEXT.findall(sources))} - chinese().keys() == set()
+    assert {text for text in chinese() if text not in sources} == foreign
     assert all(text.split("|")[0].count("{") == zh.count("{") for text, zh in chinese().items())
 
 

@@ -41,9 +41,12 @@ class Decide(Action, frozen=True):
 
     id: str
     allow: bool
+    waiting: bool = False  # whether the page showed the call as waiting
 
     def perform(self, home: Home, person: Person) -> None:
-        Approvals(home).decide(self.id, self.allow, by=person.name, roles=roles(home, person))
+        Approvals(home).decide_listed(
+            self.id, self.allow, by=person.name, roles=roles(home, person), waiting=self.waiting
+        )
 
 
 class Watch(Action, frozen=True):

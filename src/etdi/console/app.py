@@ -37,6 +37,10 @@ _ASSETS = {
     "content.css": "text/css",
     "console.css": "text/css",
     "console.js": "text/javascript",
+    "connection.js": "text/javascript",
+    "dom.js": "text/javascript",
+    "exclusions.js": "text/javascript",
+    "regions.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }
 _HEADERS = {

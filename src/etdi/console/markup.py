@@ -1,6 +1,5 @@
 """Turning values into HTML in which a server's text stays text."""
 
-import json
 import re
 from collections.abc import Iterator
 from functools import cache, partial
@@ -10,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from etdi import jsontext
+from etdi.approvals import numbers
 from etdi.console.language import Language, translate
 from etdi.review.acceptance import CAVEAT
 from etdi.review.digest import words
@@ -40,7 +40,7 @@ def _outline(value: Any) -> Iterator[str]:
     if isinstance(value, str) and value.strip():
         yield f'<span class="string">{foreign(value)}</span>'
     elif _is_flat(value):
-        yield f"<code>{foreign(json.dumps(value, ensure_ascii=False))}</code>"
+        yield f"<code>{foreign(numbers.dumps(value))}</code>"
     else:
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             classes = "member leaf" if _is_flat(inner) else "member"

@@ -48,11 +48,13 @@ class Pages:
         # Read first: if it moves while the page is made, the browser asks again.
         revision = "{}.{}".format(*home.database.revision())
         desk, alerts = Desk(home), Alerts(home).list(include_acknowledged=page == "alerts")
+        requests = Approvals(home).listed()
         values: Object = {
             "desk": desk,
             "mark": desk.mark,
             "revision": revision,
-            "pending": Approvals(home).pending(),
+            "requests": requests,
+            "pending": [request for request in requests if request.status.can_be_approved],
             "open_alerts": [alert for alert in alerts if not alert.acknowledged],
         }
         match page:

@@ -12,6 +12,7 @@ from etdi.note import Note
 from etdi.review.digest import Group, grouped
 from etdi.review.notes import notes
 from etdi.review.overview import Overview, is_waiting
+from etdi.visible import visible
 
 AUDIT_RECORDS = 100
 
@@ -49,6 +50,12 @@ class Sheet:
     @cached_property
     def changes(self) -> list[Group]:
         return grouped(diff.of_record(self.record))
+
+    @property
+    def choices(self) -> list[tuple[str, str, bool]]:
+        """For each tool that can be excluded: its `SERVER/TOOL`, that name as shown, and whether it is excluded now."""
+        tools = () if self.locked else sorted({tool for snapshot in self.record.current for tool in snapshot.tools})
+        return [(f"{self.name}/{tool}", visible(f"{self.name}/{tool}"), tool in self.excluded) for tool in tools]
 
     def between(self, first: Snapshot, other: Snapshot) -> list[Group]:
         return grouped(list(diff.between(self.name, first, other)))

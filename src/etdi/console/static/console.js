@@ -1,15 +1,16 @@
 // The pages are made by the server. This keeps them fresh, and sends what the user decides.
 //
-// An element marked `data-live` is replaced whenever the server's differs. The one with the id `definitions` is
-// replaced only while it offers nothing to accept: under a reviewer it stays, and is marked as out of date.
+// The element with the id `definitions` is replaced only while it offers nothing to accept: under a reviewer it stays,
+// and is marked as out of date.
+
+import { load, post, signedOut } from "./connection.js";
+import { all, flash, one } from "./dom.js";
+import { exclusionsOf, restoreTicks } from "./exclusions.js";
+import { guardingClicks, hasJustMoved, replace, showLocalTimes, tidy, update } from "./regions.js";
 
 const POLL_MS = 1500;
-const SETTLE_MS = 800; // a click this soon after the page moved was aimed at something else
 
-const one = (selector, root = document) => root.querySelector(selector);
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const served = new Map(all("[data-live]").map((region) => [region.id, region.outerHTML]));
-let settling;
+const sending = new Set(); // the bodies of the buttons whose action is under way
 let turn = Promise.resolve();
 
 // Refreshes and actions take turns, so that an old answer never overwrites a newer one.
@@ -19,67 +20,17 @@ function notify(selector, error) {
   const notice = one(selector);
   one("[data-text]", notice).textContent = error.said?.error ?? notice.dataset.otherwise;
   one("[data-cause]", notice).textContent = error.said?.cause ?? "";
-  all("[data-signin]", notice).forEach((link) => (link.hidden = error.status !== 401));
   notice.hidden = false;
 }
 
-async function ask(url, options) {
-  const response = await fetch(url, { signal: AbortSignal.timeout(30000), ...options });
-  if (response.ok) return response;
-  throw { status: response.status, said: await response.json().catch(() => null) };
-}
-
-const withLanguage = (path) => `${path}?lang=${document.documentElement.lang}`;
-const post = (action, body) =>
-  ask(withLanguage(`/${action}`), {
-    method: "POST",
-    headers: { "Content-Type": "application/json", "X-Etdi-Key": localStorage.getItem("key") ?? "" },
-    body: JSON.stringify(body),
-  });
-
-async function load(headers) {
-  const response = await ask(location.pathname + location.search, { headers });
-  return new DOMParser().parseFromString(await response.text(), "text/html");
-}
-
-function showLocalTimes(root) {
-  for (const time of all("[datetime], [data-hour]", root)) {
-    const date = new Date(time.dateTime ?? time.dataset.hour);
-    if (isNaN(date)) continue;
-    const local = new Date(date - date.getTimezoneOffset() * 60000).toISOString().replace("T", " ");
-    time.textContent = time.dataset.hour ? local.slice(11, 16) : local.slice(0, 19);
-  }
-}
-
-// Keeps what is expanded, and the keyboard's place.
-function replace(region, fresh) {
-  const buttons = (root) => all("[data-action]", root).map((button) => button.dataset.body).join();
-  const focused = region.contains(document.activeElement) && document.activeElement.closest("[id]").id;
-  const expanded = all("details[id][open]", region).map((details) => details.id);
-  const height = region.offsetHeight;
-  showLocalTimes(fresh);
-  region.replaceWith(fresh);
-  expanded.forEach((id) => document.getElementById(id)?.setAttribute("open", ""));
-  const again = focused && document.getElementById(focused);
-  if (again) (one(":scope > summary", again) ?? again).focus({ preventScroll: true });
-  if (fresh.offsetHeight !== height || buttons(fresh) !== buttons(region)) settle();
-}
-
-function settle() {
-  const buttons = () => all("main [data-action]");
-  buttons().forEach((button) => (button.ariaDisabled = "true"));
-  clearTimeout(settling);
-  settling = setTimeout(() => buttons().forEach((button) => (button.ariaDisabled = null)), SETTLE_MS);
-}
-
 const loadDefinitions = async () => one("#definitions", await load({}));
-const editedBoxes = (root) => all(".exclude input", root).filter((box) => box.checked !== box.defaultChecked);
 
 function showDefinitions(fresh) {
-  const edited = editedBoxes(document);
-  replace(one("#definitions"), fresh);
+  guardingClicks(() => {
+    replace(one("#definitions"), fresh);
+    restoreTicks();
+  });
   one("#stale").hidden = true;
-  edited.forEach(copyExclusion);
 }
 
 function markStale() {
@@ -100,13 +51,7 @@ async function refresh() {
   const page = await load({ "X-Etdi-Poll": "1" });
   document.title = page.title;
   one("#offline").hidden = true;
-  for (const fresh of all("[data-live]", page)) {
-    const region = document.getElementById(fresh.id);
-    const copying = !getSelection().isCollapsed && region.contains(getSelection().anchorNode);
-    if (served.get(fresh.id) === fresh.outerHTML || copying) continue;
-    served.set(fresh.id, fresh.outerHTML);
-    replace(region, fresh);
-  }
+  guardingClicks(() => update(page));
   const [shown, now] = [one("#definitions"), one("#definitions", page)];
   if (!shown || !one("#stale").hidden) return;
   const changed = shown.dataset.mark !== now.dataset.mark;
@@ -115,40 +60,28 @@ async function refresh() {
   } else if (changed) markStale();
 }
 
-// A tool can have a box in several places.
-function copyExclusion({ value, checked }) {
-  all(".exclude input").forEach((box) => box.value === value && (box.checked = checked));
-  const idle = !editedBoxes(document).length || !one("#stale").hidden;
-  all("[data-after-edit]").forEach((button) => (button.disabled = idle));
-}
-
-function exclusions(button) {
-  const edited = editedBoxes(button.closest("article") ?? document);
-  const tools = (checked) => edited.filter((box) => box.checked === checked).map((box) => JSON.parse(box.value));
-  return { exclude: tools(true), include: tools(false) };
-}
-
 function act(button) {
   const { action, body = "{}", done } = button.dataset;
-  const request = { ...JSON.parse(body), ...(action === "accept" && exclusions(button)) };
+  if (sending.has(body)) return;
+  sending.add(body);
+  const { request = {}, confirmation = [] } = action === "accept" ? exclusionsOf(button) : {};
   button.ariaDisabled = "true";
-  one("#failed").hidden = one("#done").hidden = true;
+  one("#failed").hidden = one("#done").hidden = one("#moved").hidden = true;
   inTurn(async () => {
     try {
-      await post(action, request);
+      await post(action, { ...JSON.parse(body), ...request });
     } catch (error) {
       button.ariaDisabled = null;
       notify("#failed", error);
       return refresh();
     }
-    if (action === "signout") return location.assign("/");
+    if (action === "signout") return signedOut();
     if (action === "accept") await afterAccepting();
     await refresh();
-    one("#done span").textContent = done;
-    one("#done").hidden = false;
-    setTimeout(() => (one("#done").hidden = true), 4000);
+    one("#done span").textContent = [done, ...confirmation].join(" ");
+    flash(one("#done"));
     if (document.activeElement === document.body) one("main").focus({ preventScroll: true });
-  });
+  }).then(() => sending.delete(body));
 }
 
 const remember = (name, value) => (document.cookie = `etdi-${name}=${value}; path=/; max-age=31536000; samesite=lax`);
@@ -172,25 +105,25 @@ const commands = {
     entries.forEach((entry) => (entry.open = open));
   },
   reload: () => inTurn(async () => (showDefinitions(await loadDefinitions()), one("main").focus())),
+  tidy: () => guardingClicks(tidy),
   dismiss: (button) => (button.closest(".notice").hidden = true),
 };
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (button?.dataset.command) commands[button.dataset.command](button);
-  else if (button?.dataset.action && !button.ariaDisabled) act(button);
+  else if (button?.dataset.action && hasJustMoved(button)) flash(one("#moved"));
+  else if (button?.dataset.action) act(button);
 });
-
-document.addEventListener("change", ({ target }) => copyExclusion(target));
 
 function poll() {
   if ("approver" in document.body.dataset) post("watch", {}).catch(() => {}); // `refresh` reports an outage
   setTimeout(() => inTurn(refresh).then(poll), POLL_MS);
 }
 
-if (location.hash.startsWith("#key=")) {
-  localStorage.setItem("key", location.hash.slice("#key=".length));
-  history.replaceState(null, "", location.pathname);
-}
 showLocalTimes(document);
-if (served.size) poll();
+restoreTicks();
+if (one("[data-live]")) {
+  poll();
+  document.addEventListener("visibilitychange", () => document.hidden || inTurn(refresh));
+}
