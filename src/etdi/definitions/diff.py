@@ -85,6 +85,11 @@ def _step(key: str) -> str:
     return key.replace("~", "~0").replace("/", "~1")
 
 
+def fields(old: Any, new: Any) -> list[tuple[str, str]]:
+    """Where two JSON values differ, as they stand: a JSON Pointer, and "added", "removed" or "changed"."""
+    return [(change.path, change.change) for change in _changes("", "", None, old, new)]
+
+
 def _changes(server: str, kind: str, name: str | None, old: Any, new: Any, path: str = "") -> Iterator[Change]:
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         old, new = ({str(place): item for place, item in enumerate(side)} for side in (old, new))

@@ -23,9 +23,14 @@ class Kind(StrEnum):
         """The key that holds these definitions, in a list result and in stored documents."""
         return "resourceTemplates" if self is Kind.TEMPLATE else f"{self}s"
 
+    @property
+    def key(self) -> str:
+        """The member that identifies a definition of this kind."""
+        return "uriTemplate" if self is Kind.TEMPLATE else "name"
+
 
 def index(kind: Kind, definitions: Iterable[Any]) -> dict[str, Object]:
-    key = "uriTemplate" if kind is Kind.TEMPLATE else "name"
+    key = kind.key
     named: dict[str, Object] = {}
     for definition in definitions:
         if not isinstance(definition, dict) or not isinstance(name := definition.get(key), str):
