@@ -71,8 +71,12 @@ def unlocked(loaded: KeyFile) -> Iterator[SigningKey]:
             yield signing
 
 
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
 def _holding(public: PublicKey, private: Sealed | InHsm) -> KeyFile:
-    return KeyFile(1, Published(public.jwk, datetime.now(UTC).replace(microsecond=0)), private)
+    return KeyFile(1, Published(public.jwk, _now()), private)
 
 
 def _sealing(private: Any, passphrase: str) -> KeyFile:
@@ -146,19 +150,47 @@ def import_(file: Path, pem: Path) -> None:
 @key.command()
 @file_argument
 @_kind_options
-@click.option("--overlap-days", type=click.IntRange(0, 3650), default=30, show_default=True)
-def rotate(file: Path, algorithm: str | None, bits: int | None, overlap_days: int) -> None:
-    """Replace the key. The old one stays in the exported set for the overlap."""
+@click.option(
+    "--overlap-days",
+    type=click.IntRange(0, 3650),
+    metavar="N",
+    help="Revoke the old key after N days; 0 for a stolen key. Default: never.",
+)
+def rotate(file: Path, algorithm: str | None, bits: int | None, overlap_days: int | None) -> None:
+    """Replace the key. The old one stops signing, and what it signed keeps verifying."""
     old = keyfile.load(file)
+    if overlap_days != 0 and len(old.published) >= keys.KEYS_IN_A_SET:
+        raise UsageError(
+            f"a key set holds at most {keys.KEYS_IN_A_SET} keys; first run `etdi key revoke` on an old one"
+        )
     if isinstance(old.private, Sealed):
         secret, place = _secret("passphrase"), None
         old.private.open(secret)  # or a slip of the finger would become the new passphrase
     else:
         secret, place = _pin(), (old.private.module, old.private.token)
     new = _generate(algorithm or old.current.key.algorithm, bits, secret, place)
-    until = new.current.created + timedelta(days=overlap_days)
-    _save(file, old.rotated(new, until))
-    click.echo(f"The old key is exported until {until:%Y-%m-%d}. Sign again before then; the versions can stay.")
+    revoked = None if overlap_days is None else new.current.created + timedelta(days=overlap_days)
+    _save(file, old.rotated(new, revoked))
+    if revoked:
+        _explain_revocation(old.current.key.kid, revoked)
+    else:
+        click.echo("The old key is retired. It stays in the export, so the releases that it signed keep verifying.")
+
+
+@key.command()
+@file_argument
+@click.option("--kid", required=True, metavar="K", help="A retired key, as `etdi key show` lists it.")
+def revoke(file: Path, kid: str) -> None:
+    """Take a retired key out of the export. What it signed stops verifying."""
+    now = _now()
+    keyfile.save(file, keyfile.load(file).revoking(kid, now))
+    _explain_revocation(kid, now)
+
+
+def _explain_revocation(kid: str, revoked: datetime) -> None:
+    click.echo(f"Key {kid} is revoked as of {revoked:%Y-%m-%d}.")
+    click.echo("What it signed stops verifying once you publish an export that is made from then on.")
+    click.echo(f"Users who pinned it must run: etdi trust revoke PROVIDER --kid {kid}")
 
 
 @key.command()
@@ -172,7 +204,7 @@ def show(file: Path, as_json: bool) -> None:
             "kid": entry.key.kid,
             "algorithm": entry.key.algorithm,
             "created": entry.created.isoformat(),
-            "until": entry.until.isoformat() if entry.until else None,
+            "until": entry.revoked.isoformat() if entry.revoked else None,
         }
         for entry in loaded.published
     ]
@@ -181,7 +213,9 @@ def show(file: Path, as_json: bool) -> None:
         print_json({"storage": storage, "keys": rows})
         return
     for entry in loaded.published:
-        role = f"retired, exported until {entry.until:%Y-%m-%d}" if entry.until else f"signs ({storage})"
+        role = f"signs ({storage})" if entry is loaded.current else "retired, still verifies"
+        if entry.revoked:
+            role += f" until {entry.revoked:%Y-%m-%d}"
         click.echo(f"{entry.key.kid}  {entry.key.algorithm:7}  created {entry.created:%Y-%m-%d}  {role}")
 
 

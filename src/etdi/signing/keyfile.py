@@ -1,4 +1,7 @@
-"""A provider's keys, in one file: the one that signs, and earlier ones that are still published.
+"""A provider's keys, in one file: the one that signs, and the public halves of earlier ones.
+
+A rotation retires a key. It signs nothing more, but stays in the exported key set, so that the releases which it
+signed keep verifying. Only a revocation takes a key out of that set.
 
 Public keys and dates are in the clear, so that showing and exporting need no passphrase.
 """
@@ -62,7 +65,8 @@ class InHsm(Struct, frozen=True, tag="pkcs11"):
 class Published(Struct, frozen=True, omit_defaults=True):
     jwk: Object
     created: Time
-    until: Time | None = None  # set by a rotation
+    revoked: Time | None = None  # the key is not exported from this time on, which may lie ahead
+    until: Time | None = None  # the end of a rotation's overlap, as etdi 0.1.0 wrote it; see `_migrated`
 
     def __post_init__(self) -> None:
         PublicKey.from_jwk(self.jwk)
@@ -70,6 +74,10 @@ class Published(Struct, frozen=True, omit_defaults=True):
     @property
     def key(self) -> PublicKey:
         return PublicKey.from_jwk(self.jwk)
+
+    @property
+    def is_revoked(self) -> bool:
+        return self.revoked is not None and self.revoked.timestamp() <= time.time()
 
 
 class KeyFile(Struct, frozen=True):
@@ -80,20 +88,43 @@ class KeyFile(Struct, frozen=True):
 
     @property
     def published(self) -> list[Published]:
-        return [self.current, *(old for old in self.earlier if old.until and old.until.timestamp() > time.time())]
+        """The keys to export: the one that signs, then the retired ones, newest first."""
+        return [self.current, *(old for old in self.earlier if not old.is_revoked)]
 
     @property
     def age_days(self) -> int:
         return int(time.time() - self.current.created.timestamp()) // DAY
 
-    def rotated(self, successor: "KeyFile", until: datetime) -> "KeyFile":
-        """The old private key is dropped: it has nothing left to sign."""
-        return replace(successor, earlier=(replace(self.current, until=until), *self.published[1:]))
+    def rotated(self, successor: "KeyFile", revoked: datetime | None) -> "KeyFile":
+        """Retires the current key, and drops its private half. `revoked` is when it stops verifying, if ever."""
+        return replace(successor, earlier=(replace(self.current, revoked=revoked), *self.earlier))
+
+    def revoking(self, kid: str, now: datetime) -> "KeyFile":
+        """Takes a retired key out of the exported set."""
+        if kid == self.current.key.kid:
+            raise UsageError("that key still signs; `etdi key rotate --overlap-days 0` replaces and revokes it")
+        if not any(old.key.kid == kid for old in self.earlier):
+            raise UsageError("the file has no such key; `etdi key show` lists its keys")
+        earlier = (replace(old, revoked=now) if old.key.kid == kid else old for old in self.earlier)
+        return replace(self, earlier=tuple(earlier))
+
+
+def _migrated(keys: KeyFile) -> KeyFile:
+    """Sorts the earlier keys of etdi 0.1.0, which all have an overlap, into retired and revoked ones.
+
+    An overlap of 0 days was that release's way to withdraw a stolen key. It ends at the moment when the current key
+    was created, since the next rotation dropped such a key from the file.
+    """
+    earlier = (
+        replace(old, until=None, revoked=old.until if old.until == keys.current.created else old.revoked)
+        for old in keys.earlier
+    )
+    return replace(keys, earlier=tuple(earlier))
 
 
 def load(path: Path) -> KeyFile:
     try:
-        return msgspec.convert(json.loads(path.read_bytes()), KeyFile)
+        return _migrated(msgspec.convert(json.loads(path.read_bytes()), KeyFile))
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}; `etdi key generate` makes one") from None
     except (ValueError, RecursionError) as error:

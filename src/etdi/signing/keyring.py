@@ -9,7 +9,7 @@ from etdi.config.signing import Trust
 from etdi.home import Home
 from etdi.signing import pins
 from etdi.signing.answers import Answers, Unavailable, download
-from etdi.signing.keys import PublicKey, read_set
+from etdi.signing.keys import KEYS_IN_A_SET, PublicKey, read_set
 from etdi.signing.signature import Signature
 from etdi.verdict import Code, Denial, Denied
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from etdi.signing.certificates import Authorities
 
 REVOKED = Denial(Code.KEY_REVOKED, "The key that signed this tool has been revoked. Tell the user.")
-_KEYS_IN_A_SET = 100
 
 
 class Keyring:
@@ -84,8 +83,8 @@ def _fetch_keys(url: str) -> str:
         members = json.loads(download(url))["keys"]
     except (ValueError, LookupError, TypeError, RecursionError):
         members = None
-    if not isinstance(members, list) or len(members) > _KEYS_IN_A_SET:
-        raise Unavailable(f"the answer is not a JWKS of at most {_KEYS_IN_A_SET} keys")
+    if not isinstance(members, list) or len(members) > KEYS_IN_A_SET:
+        raise Unavailable(f"the answer is not a JWKS of at most {KEYS_IN_A_SET} keys")
     usable, others = read_set(members)
     return jsontext.compact({"keys": [key.jwk for key in usable], "faults": dict(others)})
 

@@ -17,6 +17,7 @@ from etdi.jsontext import Object
 
 ALGORITHMS = ("ES256", "ES384", "PS256", "Ed25519")
 RSA_BITS, LEAST_RSA_BITS = 4096, 2048
+KEYS_IN_A_SET = 100  # the most that a gateway takes from a JWKS URL
 CURVES = {"ES256": ec.SECP256R1(), "ES384": ec.SECP384R1()}
 
 _PEM = re.compile(rb"-----BEGIN ([A-Z ]+)-----.+?-----END \1-----", re.DOTALL)
