@@ -19,6 +19,7 @@ from etdi.launch import plan
 from etdi.protocol.target import Target
 from etdi.review import capture
 from etdi.signing import inspection, manifest, release
+from etdi.signing.alignment import Aligner
 from etdi.signing.contract import contract_hash
 from etdi.signing.keyfile import DAY
 from etdi.signing.keys import PublicKey
@@ -51,6 +52,18 @@ def _list(home: Home, target: Target) -> tuple[Snapshot, tuple[str, ...]]:
     if replace(able, tools=plain.tools | able.tools).digest != replace(plain, tools=tools).digest:
         _warn("the server varies a definition by its client's capabilities, and one signature fits only one of them.")
     return replace(plain, tools=tools), seen.served_by
+
+
+def _as_published(live: Snapshot, signed: Snapshot) -> Snapshot:
+    """Returns a server's definitions as `etdi publish` would send them, and warns of each difference."""
+    aligned = Aligner(signed, _warn).snapshot(live)
+    tools = {name: manifest.with_signature(tool, signed) for name, tool in live.tools.items()}
+    if aligned != replace(live, tools=tools):
+        _warn(
+            "in some text only indentation differs from the manifest. `etdi publish` and `etdi.Provider` serve the"
+            " signed text; a server that attaches the signatures itself must do so too."
+        )
+    return aligned
 
 
 def _contract(file: Path | None) -> str | None:
@@ -165,8 +178,7 @@ def verify(
     if target:
         live, served_by = _list(home, target)
         if snapshot:  # this is the provider's own copy, which need not run from where its users get it
-            tools = {name: manifest.with_signature(tool, snapshot) for name, tool in live.tools.items()}
-            live, served_by = replace(live, tools=tools), None
+            live, served_by = _as_published(live, snapshot), None
         snapshot = live
     if snapshot is None:
         raise UsageError("give --manifest, a server's command after --, or its --url")

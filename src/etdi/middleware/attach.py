@@ -1,4 +1,4 @@
-"""Adding a provider's signatures and token to a list of tools. No private key is involved."""
+"""Adds a provider's signatures, signed text and token to a server's results. No private key is involved."""
 
 import logging
 import os
@@ -9,13 +9,19 @@ from typing import Any
 
 from etdi.call import PARENT_VARIABLE
 from etdi.definitions.normal import TOKEN, meta
+from etdi.definitions.snapshot import Kind
 from etdi.errors import ConfigError, EtdiError
 from etdi.jsontext import Object
 from etdi.oauth.basics import is_private
+from etdi.protocol import lister
+from etdi.protocol.messages import member
 from etdi.signing import manifest
-from etdi.signing.hashes import content_hash
+from etdi.signing.alignment import Aligner
 
 log = logging.getLogger("etdi")
+
+_LISTS = {method: kind for kind, method in lister.METHODS.items()}
+METHODS = ("initialize", "server/discover", *_LISTS)  # those whose results hold a part of the manifest
 
 
 @dataclass(frozen=True)
@@ -37,38 +43,54 @@ class Attacher:
     def __init__(self, path: str | os.PathLike[str] | None, credentials: Credentials | None) -> None:
         # A server has no manifest until `etdi sign` has listed it.
         first = os.environ.get(PARENT_VARIABLE) == manifest.SIGNER and not Path(path or "").exists()
-        self._signed = None if path is None or first else manifest.load(Path(path))
-        self._checked: set[str] = set()
+        self._aligner = None if path is None or first else Aligner(manifest.load(Path(path)), log.warning)
+        self._prompt_names: list[str] = []  # from every page so far, in the server's order
         self._tokens = None
         if credentials:
             from etdi.oauth.client_credentials import TokenSource
 
             self._tokens = TokenSource(**vars(credentials))
 
-    def to(self, result: Object) -> Object:
-        """For the result of a `tools/list`. It may wait on the network, if there are credentials."""
-        if not isinstance(result.get("tools"), list):
+    def to(self, method: str, result: Object) -> Object:
+        """Returns the result to send for one of `METHODS`. With credentials, `tools/list` may wait on the network."""
+        kind = _LISTS.get(method)
+        if kind is None:
+            return self._greeting(result)
+        definitions = result.get(kind.plural)
+        if not isinstance(definitions, list):
             return result
-        token: Object = {}
+        if self._aligner:
+            definitions = [self._aligner.definition(kind, definition) for definition in definitions]
+        if kind is Kind.PROMPT:
+            self._note_prompts(definitions, last_page=not result.get("nextCursor"))
+        if kind is Kind.TOOL and (token := self._token()):
+            definitions = [_with_token(tool, token) for tool in definitions]
+        return {**result, kind.plural: definitions}
+
+    def _greeting(self, result: Object) -> Object:
+        if self._aligner is None:
+            return result
+        if "prompts" not in member(result, "capabilities"):  # Then no client will ask for the list.
+            self._aligner.check_prompt_names([])
+        instructions = self._aligner.instructions(result.get("instructions"))
+        return {**result, "instructions": instructions} if instructions else result
+
+    def _note_prompts(self, page: list[Any], *, last_page: bool) -> None:
+        if self._aligner is None:
+            return
+        for prompt in page:
+            if isinstance(prompt, dict) and (name := str(prompt.get("name"))) not in self._prompt_names:
+                self._prompt_names.append(name)
+        if last_page:
+            self._aligner.check_prompt_names(self._prompt_names)
+
+    def _token(self) -> str | None:
         try:
-            token = {TOKEN: self._tokens.current()} if self._tokens else {}
+            return self._tokens.current() if self._tokens else None
         except EtdiError as error:  # a gate that wants the token says no; other clients need not suffer
             log.error("the tools are listed without a token: %s", error)
-        return {**result, "tools": [self._tool(tool, token) for tool in result["tools"]]}
-
-    def _tool(self, tool: Any, added: Object) -> Any:
-        if not (isinstance(tool, dict) and isinstance(name := tool.get("name"), str)):
-            return tool
-        if self._signed is not None:
-            if name not in self._checked and not _is_as_signed(tool, self._signed.tools.get(name)):
-                log.warning("the tool %a is new or has changed since the manifest was signed; sign again", name)
-            self._checked.add(name)
-            tool = manifest.with_signature(tool, self._signed)
-        return {**tool, "_meta": {**meta(tool), **added}} if added else tool
+            return None
 
 
-def _is_as_signed(tool: Object, signed: Object | None) -> bool:
-    try:
-        return signed is not None and content_hash(tool) == content_hash(signed)
-    except ValueError:
-        return False
+def _with_token(tool: Any, token: str) -> Any:
+    return {**tool, "_meta": {**meta(tool), TOKEN: token}} if isinstance(tool, dict) else tool

@@ -19,7 +19,7 @@ from etdi.errors import UsageError
 from etdi.gate import Gate
 from etdi.home import Home
 from etdi.jsontext import Object
-from etdi.middleware.attach import Attacher, Credentials
+from etdi.middleware.attach import METHODS, Attacher, Credentials
 from etdi.middleware.conduit import Conduit, Send, identity_of, reply_of, request_of, result_of
 from etdi.protocol.envelopes import Reply
 from etdi.protocol.messages import member
@@ -43,6 +43,7 @@ _running: ContextVar[_Running | None] = ContextVar("etdi_call", default=None)
 class Provider:
     """Attaches a manifest's signatures to the tools, and passes a call's token on to the calls that its tool makes.
 
+    Text that differs from the manifest only in indentation is served as it was signed.
     With `credentials`, it also attaches an access token, and keeps it renewed.
     """
 
@@ -59,9 +60,13 @@ class Provider:
         getattr(server, "_mcp_server", server).middleware.append(self)
 
     async def __call__(self, context: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
-        if context.method == "tools/list":
-            listed = cast(Object, await call_next(context))
-            return await asyncio.to_thread(self._attacher.to, listed) if self._may_wait else self._attacher.to(listed)
+        if context.method in METHODS:
+            result = await call_next(context)
+            if not isinstance(result, dict):  # Other middleware has answered in the server's place.
+                return result
+            if self._may_wait and context.method == "tools/list":
+                return await asyncio.to_thread(self._attacher.to, context.method, result)
+            return self._attacher.to(context.method, result)
         if context.method != "tools/call":
             return await call_next(context)
         meta = member(dict(context.params or {}), "_meta")

@@ -1,4 +1,4 @@
-"""`etdi publish`: a relay on stdio that changes nothing but the results of `tools/list`."""
+"""`etdi publish`: a relay on stdio that changes nothing but the results that hold a part of the manifest."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from typing import IO
 
 from etdi import jsontext
 from etdi.errors import ServerError
-from etdi.middleware.attach import Attacher
+from etdi.middleware.attach import METHODS, Attacher
 from etdi.protocol import envelopes
 from etdi.protocol.messages import Id, as_id
 
@@ -27,13 +27,13 @@ def publish(attacher: Attacher, command: Sequence[str], env: Mapping[str, str]) 
     assert server.stdin and server.stdout
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda _number, _frame: server.terminate())
-    lists: set[Id | None] = set()
+    pending: dict[Id | None, str] = {}  # the method of each request whose result may be changed
     # Not sys.stdin, whose lock a thread that is still reading would hold while Python exits.
     requests = os.fdopen(os.dup(0), "rb")
-    threading.Thread(target=_pass_requests, args=(requests, server.stdin, lists), daemon=True).start()
+    threading.Thread(target=_pass_requests, args=(requests, server.stdin, pending), daemon=True).start()
     try:
         for line in server.stdout:
-            sys.stdout.buffer.write(_attached(line, lists, attacher) if lists else line)
+            sys.stdout.buffer.write(_attached(line, pending, attacher) if pending else line)
             sys.stdout.buffer.flush()
     except OSError:  # the client has left
         server.terminate()
@@ -41,23 +41,25 @@ def publish(attacher: Attacher, command: Sequence[str], env: Mapping[str, str]) 
     return status if status >= 0 else 128 - status
 
 
-def _pass_requests(requests: IO[bytes], server: IO[bytes], lists: set[Id | None]) -> None:
+def _pass_requests(requests: IO[bytes], server: IO[bytes], pending: dict[Id | None, str]) -> None:
     with suppress(OSError), server:
         for line in requests:
             parts = envelopes.members(line) or {}
-            if envelopes.value(parts.get("method")) == "tools/list" and "id" in parts:
-                lists.add(as_id(envelopes.value(parts["id"])))
+            if (method := envelopes.value(parts.get("method"))) in METHODS and "id" in parts:
+                pending[as_id(envelopes.value(parts["id"]))] = method
             server.write(line)
             server.flush()
 
 
-def _attached(line: bytes, lists: set[Id | None], attacher: Attacher) -> bytes:
+def _attached(line: bytes, pending: dict[Id | None, str], attacher: Attacher) -> bytes:
     parts = envelopes.members(line) or {}
     request = as_id(envelopes.value(parts.get("id")))
-    if "method" in parts or request not in lists:
+    if "method" in parts or request not in pending:
         return line
-    lists.remove(request)
+    method = pending.pop(request)
     with suppress(jsontext.BadJson):  # a list with two readings must not be signed in one of them
         if isinstance(result := jsontext.parse(parts.get("result", b"")), dict):
-            return envelopes.join(parts | {"result": jsontext.compact(attacher.to(result)).encode()}) + b"\n"
+            attached = attacher.to(method, result)
+            if attached != result:
+                return envelopes.join(parts | {"result": jsontext.compact(attached).encode()}) + b"\n"
     return line

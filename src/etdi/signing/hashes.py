@@ -20,12 +20,16 @@ def hash_of(value: Any) -> str:
 
 
 def content_hash(tool: Object) -> str:
-    """Leaves out what SDKs drop or add on the way, and the signature itself."""
+    return hash_of(signed_content(tool))
+
+
+def signed_content(tool: Object) -> Object:
+    """The part of a tool that is signed. It leaves out what SDKs drop or add on the way, and the signature itself."""
     signed = {key: value for key, value in tool.items() if value is not None and key != "execution"}
     if isinstance(signed.get("_meta"), dict):
         meta = {key: value for key, value in signed.pop("_meta").items() if not key.startswith("etdi/")}
         signed |= {"_meta": meta} if meta else {}
-    return hash_of(signed)
+    return signed
 
 
 def server_hash(snapshot: Snapshot) -> str:
