@@ -171,3 +171,15 @@ def test_sessions_expire_and_one_user_cannot_crowd_out_another():
     first, *rest = [sessions.start(Person("bo", rights), now=0) for _ in range(SESSIONS_EACH + 1)]
     assert [sessions.find(session.cookie, 9) for session in (ana, first, rest[0])] == [ana, None, rest[0]]
     assert sessions.find(ana.cookie, 10) is None
+
+
+def test_the_pages_say_what_denies_calls(world, console, show):
+    provider = Provider().trusted_by(world)
+    page = {"ui://demo/view": {"contents": [{"text": "<script>draw()</script>"}]}}
+    show("demo", provider.sign(), accept=True, pages=page)
+    client = console.signed_in()
+    assert "Everything matches" in client.get("/").text
+    assert "&lt;script&gt;draw()" in client.get("/servers/demo").text
+    world.etdi("trust", "revoke", provider.name)
+    assert ["KEY_REVOKED" in client.get(path).text for path in ("/", "/servers/demo")] == [True, True]
+    assert "Everything matches" not in client.get("/").text

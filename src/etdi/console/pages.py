@@ -11,6 +11,7 @@ from etdi.jsontext import Object
 from etdi.monitoring import tree
 from etdi.monitoring.alerts import Alerts
 from etdi.policy.status import describe
+from etdi.review.problems import Problem, faults, problems
 from etdi.store.audit import Filter
 
 PATHS = {
@@ -25,6 +26,7 @@ PATHS = {
 }
 _CALLS = 200
 _ALERTS = 200
+_FAULT_SECONDS = 5
 _AUDIT_EVENTS = {
     "denials": ("denied", "approval-required", "connection-blocked"),
     "decisions": (
@@ -39,6 +41,7 @@ class Pages:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._traffic = Traffic(home)
+        self._found: tuple[object, dict[Problem, list[str]]] | None = None
         # The slow first count is made now, and a store that cannot be used is reported at the start.
         self._traffic.hours(time.time())
 
@@ -60,18 +63,26 @@ class Pages:
         match page:
             case "overview":
                 values |= {"hours": self._traffic.hours(time.time()), "policy": describe(home)}
+                values["faults"] = self._faults(desk, revision)
             case "server":
                 sheet = next((sheet for sheet in desk.sheets if sheet.name == asked["name"]), None)
                 if sheet is None:
                     raise Barred(404, "There is no such server.")
-                values |= {"sheet": sheet, "mark": sheet.mark}
+                values |= {"sheet": sheet, "mark": sheet.mark, "faults": self._faults(desk, revision)}
             case "alerts":
                 values["alerts"] = sorted(alerts, key=lambda alert: alert.acknowledged)[:_ALERTS]
             case "calls":
                 session = asked.get("session") or None
-                values |= {"calls": tree.calls(home, session, _CALLS), "only": session, "limit": _CALLS}
+                values |= {"calls": tree.calls(home, session, _CALLS)[0], "only": session, "limit": _CALLS}
             case "audit":
                 events = _AUDIT_EVENTS.get(asked.get("show", ""))
                 records = home.audit.newest(AUDIT_RECORDS, Filter({"event": events} if events else {}))
                 values |= {"records": records, "show": asked["show"] if events else "", "limit": AUDIT_RECORDS}
         return values
+
+    def _faults(self, desk: Desk, revision: str) -> dict[Problem, list[str]]:
+        """What denies calls, with the servers that it concerns. Pages poll, and this verifies every signature."""
+        basis = revision, desk.overview.config, time.monotonic() // _FAULT_SECONDS
+        if self._found is None or self._found[0] != basis:
+            self._found = basis, faults(problems(self._home, desk.overview))
+        return self._found[1]

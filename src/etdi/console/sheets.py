@@ -28,7 +28,7 @@ class Sheet:
         self.blockers = desk.overview.blockers(record)
         self.locked = desk.overview.config.server(record.name).locked
         self.registry_only = record.name in desk.registry_only
-        self.excluded = record.baseline.excluded if record.baseline else frozenset()
+        self.excluded = record.excluded
         self.accepted = [entry.snapshot for entry in record.baseline.accepted] if record.baseline else []
 
     @cached_property
