@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from etdi import masking
 from etdi.errors import ConfigError, UsageError
 from etdi.home import Home
 from etdi.protocol.target import Target
@@ -49,8 +50,7 @@ def test_a_malformed_url_is_refused(url):
 def test_a_hidden_secret_still_tells_two_urls_apart():
     first, second = (Address.parse(f"https://mcp.example/?Access_Token={n}&monkeys=2").shown for n in "12")
     assert first != second
-    assert first.endswith("&monkeys=2")
-    assert Address.parse(first).shown == first
+    assert first == f"https://mcp.example/?Access_Token={masking.digest('1')}&monkeys={masking.digest('2')}"
 
 
 def test_headers_cross_the_network_in_the_clear_only_if_the_user_says_so(world):

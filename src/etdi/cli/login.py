@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from etdi.cli.common import given_target, header_option, local_user, require_person, url_option
+from etdi import masking
+from etdi.cli.common import given_target, header_option, local_user, protected_targets, require_person, url_option
 from etdi.config import check_name
 from etdi.errors import UsageError
 from etdi.home import Home
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 def login(home: Home, name: str, url: str | None, headers: tuple[str, ...]) -> None:
     """Sign in to a remote server, in your browser.
 
-    Without --url, the URL is the configured one, or the one that a host last ran NAME with.
+    Without --url, the URL is the configured one, or the one that a host runs NAME with, if etdi knows all of it.
     """
     require_person(home, "Signing in", [name])
     sign_in = _sign_in(home, name, url, headers)
@@ -53,7 +54,15 @@ def _sign_in(home: Home, name: str, url: str | None, headers: tuple[str, ...]) -
     from etdi.remote.endpoint import Endpoint
     from etdi.remote.sign_in import SignIn
 
-    url = url or home.config().server(check_name(name)).url or home.servers.get(name).source.get("url")
+    url = url or home.config().server(check_name(name)).url or _hosts_url(home, name)
     if not url:
-        raise UsageError(f"no URL is known for {name}; give it with --url")
+        raise UsageError(f"the full URL of {name} is not known; give it with --url")
     return SignIn(Endpoint.of(home, check_name(name), given_target((), url, False, headers) or Target()))
+
+
+def _hosts_url(home: Home, name: str) -> str | None:
+    """Return the URL that `name` last ran with. If parts of it were not stored, look in the protected hosts' files."""
+    stored: str | None = home.servers.get(name).source.get("url")
+    if stored and not masking.DIGEST.search(stored):
+        return stored
+    return protected_targets(home).get(name, Target()).url

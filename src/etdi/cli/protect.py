@@ -1,5 +1,6 @@
 """`etdi protect` and `unprotect`."""
 
+import os
 import shlex
 import sys
 from collections.abc import Callable
@@ -9,8 +10,9 @@ from pathlib import Path
 import click
 from rich.text import Text
 
-from etdi import terminal
+from etdi import masking, terminal
 from etdi.cli.common import at_terminal, protected_targets, require_person
+from etdi.confinement import commands
 from etdi.dsh import install
 from etdi.home import Home
 from etdi.hosts import known, ledger, plans
@@ -132,14 +134,31 @@ def _show(planned: list[Plan]) -> bool:
         if plan.changes and plan.place.project and any(step.action in ("wrap", "repair") for step in plan.steps):
             _say(Text(f"  {_SHARED}", "yellow"))
         click.echo()
+    if any(masking.stars("") in _about(step) for plan in shown for step in plan.steps):
+        click.echo("Stars stand for values that could be secret. Read them in the file if you did not write it.")
     return bool(shown)
 
 
 def _about(step: Step) -> str:
     if step.launch is None:
         return step.reason
-    server = f"--url {step.launch.url}" if step.launch.url else f"-- {shlex.join(step.launch.command)}"
+    url, command = step.launch.url, step.launch.command
+    server = f"--url {masking.url(url, masking.stars)}" if url else f"-- {_masked(command)}"
     return f"etdi run {shlex.quote(step.name)} {server}" + (f"  (it {step.reason})" if step.reason else "")
+
+
+def _masked(command: tuple[str, ...]) -> str:
+    """Write a command line with its program, its entry point, its options' names and its paths, and no other value."""
+    launch = commands.parse(command, lambda _word: True)
+    masked = [masking.program(command[0]), *map(masking.argument, command[1:])]
+    for place, word in enumerate(command):
+        if os.path.exists(word):  # noqa: PTH110 - `Path.exists` raises for a word that is too long
+            masked[place] = shlex.quote(word)
+        elif place and word == launch.words[0]:
+            masked[place] = masking.program(word)
+        elif place and word == launch.entry and launch.names_its_code:
+            masked[place] = masking.entry_point(word, masking.stars)
+    return " ".join(masked)
 
 
 def _confirm(question: str, default: bool) -> bool:

@@ -41,8 +41,9 @@ def move(home: Home, destination: str) -> None:
         counts = transfer.copy(source, target, local_user())
         kept = transfer.install(target, home.path / "etdi.db") if isinstance(target, Sqlite) else None
         _configure(home.path / "etdi.toml", url)
+        transfer.drop_approvals(source)
     click.echo(f"Moved {len(counts)} tables. Rows: {sum(counts.values())}, of which audit records: {counts['audit']}.")
-    click.echo(f"The home now uses {'PostgreSQL' if url else 'SQLite'}. The old store is as it was.")
+    click.echo(f"The home now uses {'PostgreSQL' if url else 'SQLite'}. The old store is kept.")
     if kept:
         click.echo(f"The SQLite store from before is in {kept}.")
 

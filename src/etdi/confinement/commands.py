@@ -36,8 +36,15 @@ class Launch(Struct, frozen=True):
         return word.partition("=")[2] if word.startswith("--") else word
 
     @property
+    def names_its_code(self) -> bool:
+        """Whether `entry` is surely a name: neither code itself, nor the value of an option that is unknown here."""
+        before = self.words[self.at - 1] if self.at else ""
+        may_take_value = before.startswith("--") and "=" not in before and before not in _HARMLESS | _BEFORE_ENTRY
+        return self.kind == "image" or (self.kind not in ("inline", "unknown") and not may_take_value)
+
+    @property
     def options(self) -> list[str]:
-        """Without the secrets that they may hold."""
+        """The launcher's words that count for the pin. They may hold secrets, so mask them before storing them."""
         words = [word for place, word in enumerate(self.words[: self.rest]) if place not in (0, self.at)]
         if self.kind == "image":
             words = [word if word.startswith(_LOADS) else _SETTING.sub(r"\1", word) for word in words]
@@ -75,6 +82,7 @@ _LOADS = tuple(f"{before}{name}=" for name in LOADERS for before in ("", "--env=
 _SETTING = re.compile(r"^((?:--env=|-e)?[A-Za-z_]\w*)=(?!bind,|volume,).*", re.DOTALL)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _HARMLESS = _set("-y --yes -q --quiet --silent")
+_BEFORE_ENTRY = _set("-- --from --spec --package --module")
 SHELLS = _set("sh bash dash zsh")
 # Programs that run what their arguments name, in a way that is not worked out here.
 _OTHER_LAUNCHERS = _set("""

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from etdi import masking
 from etdi.confinement import files, packages, tree
 from etdi.confinement.commands import LOADERS, Words, digest, without_password
 from etdi.confinement.context import Context
@@ -27,9 +28,9 @@ def find(context: Context, *, newest: bool, hashed: bool) -> Found:
     launch = context.launch
     pin = Pin(
         format=1,
-        options=_options(context),
+        options=masking.options(spelled_options(context)),
         through=[*map(_shell, launch.through)],
-        variables={name: [context.env[name]] for name in sorted(LOADERS) if context.env.get(name)},
+        variables={name: [masking.digest(context.env[name])] for name in sorted(LOADERS) if context.env.get(name)},
     )
     if launch.at or launch.kind == "unknown":
         pin = replace(pin, launcher=context.launcher, places=context.places)
@@ -38,15 +39,16 @@ def find(context: Context, *, newest: bool, hashed: bool) -> Found:
     if launch.kind == "unknown":
         entry = f"sha256:{digest(launch.entry)}" if launch.at else ""
         return Found(replace(pin, entry=entry, unpinned="launcher"), launch.words)
+    masked_entry = masking.entry_point(without_password(launch.entry))
     if launch.kind in ("script", "module", "program"):
         code = files.locate(context)
-        missing = replace(pin, entry=without_password(launch.entry), unpinned="missing")
+        missing = replace(pin, entry=masked_entry, unpinned="missing")
         # `uv run` installs at the first start. What was accepted as unpinned is pinned by the next review.
         if code is None or (not newest and settle(context.accepted, missing) is context.accepted):
             return Found(missing, launch.words, "", code)
         return _on_disk(context, pin, code, hashed)
 
-    pin, request = replace(pin, request=without_password(launch.entry)), packages.request_of(launch)
+    pin, request = replace(pin, request=masked_entry), packages.request_of(launch)
     accepted = context.accepted if context.accepted and context.accepted.request == pin.request else None
     if launch.kind == "npm" and not (accepted and accepted.version):
         name, version = (request.name, request.range) if request else ("", "")
@@ -64,8 +66,8 @@ def _shell(word: str) -> str:
     return word.removeprefix("/usr/bin/").removeprefix("/bin/")
 
 
-def _options(context: Context) -> list[str]:
-    """A host needs a folder's absolute path, where a shell does not."""
+def spelled_options(context: Context) -> list[str]:
+    """Return the launcher's options, unmasked. Folders are made absolute, as a host needs and a shell does not."""
     launch = context.launch
     places = {folder: context.cwd / folder for folder in launch.values("--directory")}
     places |= {folder: context.folder / folder for folder in launch.values("--project")}

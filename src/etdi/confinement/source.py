@@ -10,14 +10,14 @@ from etdi.definitions.baseline import Source
 # A launcher writes these by itself, on the first start.
 LOCK_FILES = frozenset({"uv.lock", "package-lock.json", "bun.lock", "deno.lock"})
 _RUNTIME_VERSION = re.compile(r"(?<=python3)\.\d+|(?<=versions/)(node/)?v?\d[\d.]*")
-Variables = dict[str, list[str]]  # each with all its accepted values, as hosts differ
+Variables = dict[str, list[str]]  # each with the digests of all its accepted values, as hosts differ
 
 
 class Pin(Struct, frozen=True, omit_defaults=True):
     format: int
     launcher: str = ""
     places: list[str] = []  # where `launcher` led, so that another name for that program is no change
-    options: list[str] = []
+    options: list[str] = []  # masked: a digest stands for each value that could be a secret
     through: list[str] = []  # the shells that start the launcher
     entry: str = ""  # a path, a package's name or an image's name; the digest of code that stands on the command line
     request: str = ""  # what the command asks the registry for, such as `name@latest`

@@ -1,16 +1,17 @@
 """A server's URL, parted from the credentials that people write into URLs."""
 
 import base64
-import hashlib
 import re
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
+from etdi import masking
 from etdi.errors import UsageError
 
-# A parameter of the query whose name ends like that of a secret. One that is hidden already stays as it is.
-_SECRET = re.compile(
+# Sign-in folders are named after the URL with these parameters' values as digests. This hides nothing, and a change
+# to it would lose the sign-ins that users have.
+_DIGESTED_IN_KEY = re.compile(
     r"((?:^|&)[^&=]{0,100}?(?:key|token|secret|password|auth|authorization|credentials?|sig|signature)=)"
     r"(?!sha256-[0-9a-f]{32}(?:&|$))([^&]+)",
     re.I,
@@ -19,7 +20,8 @@ _SECRET = re.compile(
 
 class Address(Struct, frozen=True):
     url: str  # where requests go
-    shown: str  # what is stored and reviewed: a secret in the query is replaced by its hash
+    shown: str  # what is stored and reviewed: digests stand for the parts that could be secret
+    sign_in_key: str  # identifies the URL's sign-in. It may hold a secret, so only its digest is stored
     authorization: str | None  # for a `user:password@` in the URL
 
     @classmethod
@@ -35,10 +37,6 @@ class Address(Struct, frozen=True):
         user, _, host = parts.netloc.rpartition("@")
         pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
         parts = parts._replace(netloc=host, fragment="")
-        shown = parts._replace(query=_SECRET.sub(_hide, parts.query))
+        key = parts._replace(query=_DIGESTED_IN_KEY.sub(lambda pair: pair[1] + masking.digest(pair[2]), parts.query))
         basic = f"Basic {base64.b64encode(pair.encode()).decode()}"
-        return cls(parts.geturl(), shown.geturl(), basic if user else None)
-
-
-def _hide(match: re.Match[str]) -> str:
-    return f"{match[1]}sha256-{hashlib.sha256(match[2].encode()).hexdigest()[:32]}"
+        return cls(parts.geturl(), masking.url(parts.geturl()), key.geturl(), basic if user else None)

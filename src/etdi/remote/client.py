@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 import aiohttp
 from yarl import URL
 
-from etdi import __version__, limits
+from etdi import __version__, limits, masking
 from etdi.errors import ServerError
 from etdi.remote.credentials import Credentials, SignInNeeded
 from etdi.remote.endpoint import Endpoint, proxy_for
@@ -65,7 +65,8 @@ class Client:
                 return url.with_user(None)
         except ValueError:
             pass
-        raise ServerError("the server points to another origin, where etdi does not follow. Tell the user", reference)
+        shown = masking.url(reference, masking.stars)  # a redirect often repeats the path and the query
+        raise ServerError("the server points to another origin, where etdi does not follow. Tell the user", shown)
 
     async def _send(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> Response:
         try:

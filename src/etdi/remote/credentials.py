@@ -59,8 +59,9 @@ class Credentials:
             (self._folder / CHALLENGE_FILE).write_text(challenge, encoding="utf-8", errors="replace")
         if not self._hinted:
             self._hinted = True
-            home, name, url = str(self._endpoint.home), self._endpoint.name, self._endpoint.address.shown
-            log.warning("to sign in, run: %s", shlex.join(["etdi", "--home", home, "login", name, "--url", url]))
+            home, name, address = str(self._endpoint.home), self._endpoint.name, self._endpoint.address
+            url = ["--url", address.url] if address.shown == address.url else []  # a masked URL leads nowhere
+            log.warning("to sign in, run: %s", shlex.join(["etdi", "--home", home, "login", name, *url]))
         return need
 
     async def _read(self, rejected: str | None, challenge: str) -> None:

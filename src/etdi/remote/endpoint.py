@@ -47,7 +47,7 @@ class Endpoint(Struct, frozen=True):
     @property
     def sign_in_folder(self) -> Path:
         """A sign-in belongs to one name and one URL, so it never follows a name to another server."""
-        return self.home / "sign-in" / jsontext.digest([self.name, self.address.shown])[:32]
+        return self.home / "sign-in" / jsontext.digest([self.name, self.address.sign_in_key])[:32]
 
     def make_sign_in_folder(self) -> None:
         for folder in (self.home, self.sign_in_folder.parent, self.sign_in_folder):

@@ -3,7 +3,7 @@
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,13 +12,24 @@ from msgspec import Struct
 from etdi.errors import StoreError
 
 Row = tuple[Any, ...]
+Run = Callable[[str, Sequence[Any]], list[Row]]  # runs one statement with its parameters
+
+
+class Rewrite(Struct, frozen=True):
+    """A migration that changes a table's rows in Python. What the rows held before is erased."""
+
+    table: str
+    apply: Callable[[Run], None]
+
+
+Step = tuple[str | Rewrite, ...]
 
 
 class Schema(Struct, frozen=True):
     """The tables of one subject. Version N is made by the first N steps, and a released step never changes."""
 
     name: str
-    steps: tuple[tuple[str, ...], ...]
+    steps: tuple[Step, ...]
 
 
 _REVISION = Schema(
@@ -37,6 +48,7 @@ class Database(ABC):
         self._in_transaction = False
         self._ready: set[str] = set()
         self._generation = 0
+        self._to_erase: set[str] = set()
         self._read: tuple[float, tuple[int, int]] | None = None  # the last revision, and when it was read
 
     @abstractmethod
@@ -54,6 +66,10 @@ class Database(ABC):
     @abstractmethod
     def _check_connection(self) -> None:
         """Drop the connection if it no longer leads to the store."""
+
+    @abstractmethod
+    def _erase(self, table: str) -> bool:
+        """Remove the table's old values from the store's files. Returns whether that is done. Never raises."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -96,6 +112,21 @@ class Database(ABC):
                 raise
             finally:
                 self._in_transaction = False
+            self._erase_marked()
+
+    def erase_old_values(self, table: str) -> None:
+        """Remove what was deleted or overwritten in `table` from the store's files, where it would otherwise linger.
+
+        In a transaction, this happens after the commit. If the store is busy, it is tried again after later ones.
+        """
+        with self._lock:
+            self._to_erase.add(table)
+            if not self._in_transaction:
+                self._erase_marked()
+
+    def _erase_marked(self) -> None:
+        if self._to_erase:
+            self._to_erase = {table for table in self._to_erase if not self._erase(table)}
 
     def revision(self, age: float = 0) -> tuple[int, int]:
         """Changes whenever something that a gate caches has changed. It may be `age` seconds old."""
@@ -117,12 +148,20 @@ class Database(ABC):
     def _upgrade(self, schema: Schema) -> None:
         if self._version(schema) < len(schema.steps):
             with self.transaction():
-                for step in schema.steps[self._version(schema) :]:
+                version = self._version(schema)
+                for step in schema.steps[version:]:
                     for statement in step:
-                        self._run(statement)
+                        if isinstance(statement, str):
+                            self._run(statement)
+                        elif version:  # a new table has no rows
+                            self._rewrite(statement)
                 self._run("DELETE FROM formats WHERE name = ?", (schema.name,))
                 self._run("INSERT INTO formats VALUES (?, ?)", (schema.name, len(schema.steps)))
         self._ready.add(schema.name)
+
+    def _rewrite(self, rewrite: Rewrite) -> None:
+        rewrite.apply(self._run)
+        self.erase_old_values(rewrite.table)
 
     def _version(self, schema: Schema) -> int:
         rows = self._run("SELECT version FROM formats WHERE name = ?", (schema.name,))

@@ -1,22 +1,65 @@
 """Each server's baseline and sightings. Stored text is input like any other: it is verified on load."""
 
 import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 from msgspec import convert
 from msgspec.structs import asdict, replace
 
-from etdi import jsontext
+from etdi import jsontext, masking
 from etdi.definitions.baseline import Baseline, Source
 from etdi.definitions.record import Record, Removal, Sighting
 from etdi.definitions.snapshot import Snapshot, View
 from etdi.errors import ServerError
-from etdi.store.database import Database, Row, Schema
+from etdi.store.database import Database, Rewrite, Row, Run, Schema
+
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ServerError)
+
+
+def _mask_stored_sources(run: Run) -> None:
+    """Migrate to format 2, which holds digests where format 1 held parts of commands and URLs in the clear."""
+    for name, baseline, seen in run("SELECT name, baseline, seen FROM servers", ()):
+        masked = baseline and _masked_baseline(name, baseline), seen and _masked_seen(seen)
+        run("UPDATE servers SET baseline = ?, seen = ? WHERE name = ?", (*masked, name))
+
+
+def _masked_baseline(name: str, text: str) -> str:
+    """A damaged baseline must not get a valid seal. It is emptied, and so still counts as damaged."""
+    with suppress(*_DAMAGE):
+        if baseline := _load_baseline(name, text):
+            return _dump_baseline(name, replace(baseline, source=_masked_source(baseline.source)))
+    return "{}"
+
+
+def _masked_seen(text: str) -> str | None:
+    try:
+        seen = json.loads(text)
+        served_by = [masking.entry_point(origin) for origin in seen["served_by"]]
+        return jsontext.compact({**seen, "source": _masked_source(seen["source"]), "served_by": served_by})
+    except _DAMAGE:
+        return None
+
+
+def _masked_source(source: Source) -> Source:
+    masks: dict[str, Callable[[Any], object]] = {
+        "url": masking.url,
+        "entry": masking.entry_point,
+        "request": masking.entry_point,
+        "options": masking.options,
+        "variables": lambda variables: {name: sorted(map(masking.digest, each)) for name, each in variables.items()},
+    }
+    return {key: masks[key](value) if key in masks else value for key, value in source.items()}
+
 
 SCHEMA = Schema(
     "servers",
-    (("CREATE TABLE servers (name TEXT PRIMARY KEY, baseline TEXT, seen TEXT, removal TEXT)",),),
+    (
+        ("CREATE TABLE servers (name TEXT PRIMARY KEY, baseline TEXT, seen TEXT, removal TEXT)",),
+        (Rewrite("servers", _mask_stored_sources),),
+    ),
 )
-_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ServerError)
 
 
 class Servers:
@@ -38,8 +81,7 @@ class Servers:
         self._set(record.name, "seen", _dump_seen(record))
 
     def save_baseline(self, name: str, baseline: Baseline) -> None:
-        document = baseline.document
-        self._set(name, "baseline", jsontext.compact({**document, "seal": jsontext.digest([name, document])}))
+        self._set(name, "baseline", _dump_baseline(name, baseline))
         self._set(name, "removal", None)
 
     def forget(self, name: str, removal: Removal | None = None) -> None:
@@ -75,6 +117,11 @@ def _load(name: str, stored: str | None, seen: str | None, removed: str | None) 
     except _DAMAGE:
         removal = Removal("all", ())
     return replace(record, baseline=baseline, invalid=stored is not None and baseline is None, removal=removal)
+
+
+def _dump_baseline(name: str, baseline: Baseline) -> str:
+    document = baseline.document
+    return jsontext.compact({**document, "seal": jsontext.digest([name, document])})
 
 
 def _load_baseline(name: str, text: str) -> Baseline | None:

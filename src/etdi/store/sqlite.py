@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from etdi.errors import StoreError
-from etdi.store.database import FORMATS, Database, Row
+from etdi.store.database import FORMATS, Database, Rewrite, Row
 
 BUSY_SECONDS = 5.0
 _STILL_BUSY_SECONDS = 0.05  # once a wait was in vain, until a write succeeds: an event loop waits for each
+_ERASE_SECONDS = 1.0
+_EMPTY_THE_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
 
 
 class Damaged(StoreError):
@@ -30,6 +32,8 @@ class Sqlite(Database):
         self._inode = 0
         self._durable = False
         self._patient = True
+        self._rebuild_due = False
+        self._erased = True  # whether the last erasure succeeded; only then does the next one wait
 
     def _run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         try:
@@ -76,14 +80,53 @@ class Sqlite(Database):
             _enter_wal(connection, self._patience)
             connection.execute("PRAGMA wal_autocheckpoint = 2000")
             connection.execute("PRAGMA synchronous = NORMAL")
-            connection.execute("PRAGMA secure_delete = FAST")  # a call's arguments are kept only until it is answered
+            connection.execute("PRAGMA secure_delete = ON")  # FAST would leave the end of a long value in the file
             connection.execute(FORMATS)
+            self._rebuild_due = connection.execute("PRAGMA user_version").fetchall() != [(0,)]
         except sqlite3.Error:
             connection.close()
             raise
         self._connection, self._inode, self._durable = connection, self.path.stat().st_ino, False
         self._connected()
+        if self._rebuild_due:
+            self._rebuild(0)
         return connection
+
+    def _rewrite(self, rewrite: Rewrite) -> None:
+        """Older versions left deleted values anywhere in the file, so it is rebuilt.
+
+        The file itself notes that this is due, in case the process ends first or the store is busy.
+        """
+        super()._rewrite(rewrite)
+        self._run("PRAGMA user_version = 1")
+        self._rebuild_due = True
+
+    def _erase(self, table: str) -> bool:
+        """Deleting overwrites a value in its page, but the write-ahead log still holds the page's earlier versions."""
+        seconds = _ERASE_SECONDS if self._erased else 0
+        if self._rebuild_due:
+            self._rebuild(seconds)
+        self._erased = self._attempt(_EMPTY_THE_LOG, seconds)
+        return self._erased
+
+    def _rebuild(self, seconds: float) -> None:
+        """Write the file anew. That can be slow, so after a failure only the next connection tries again."""
+        self._rebuild_due = False
+        if self._attempt("VACUUM", seconds) and self._attempt(_EMPTY_THE_LOG, seconds):
+            self._attempt("PRAGMA user_version = 0", seconds)
+
+    def _attempt(self, sql: str, seconds: float) -> bool:
+        """Run housekeeping that must neither fail nor hold up a call for long. Returns whether it succeeded."""
+        if self._connection is None:
+            return False
+        try:
+            self._connection.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+            rows = self._connection.execute(sql).fetchall()
+        except sqlite3.Error:
+            return False
+        finally:
+            self._be_patient(self._patient)
+        return not (rows and rows[0][0])  # a checkpoint reports in its first column that it was blocked
 
     def _begin(self, durable: bool) -> None:
         if durable != self._durable:

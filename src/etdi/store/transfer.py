@@ -3,13 +3,14 @@
 import importlib
 import tempfile
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 import etdi
 from etdi import clock
 from etdi.errors import Refused, StoreError
 from etdi.store.audit import AuditLog
-from etdi.store.database import Database, Row, Schema
+from etdi.store.database import Database, Row, Schema, Step
 from etdi.store.sqlite import Damaged, Sqlite
 
 _ANY = Schema("any", ())  # for a statement that needs no table made
@@ -95,12 +96,25 @@ def _pages(database: Database, table: str) -> Iterator[list[Row]]:
 
 def back_up(database: Sqlite, path: Path) -> None:
     """A consistent copy, taken while gateways go on. Copying the file would miss what is still in its log."""
+    known = schemas()
+    for (name,) in database.run(_ANY, "SELECT name FROM formats"):
+        database.run(known.get(name, _ANY), "SELECT 1")  # migrates an older format, which may hold secrets
     path.touch(mode=0o600, exist_ok=False)
     try:
         database.run(_ANY, "VACUUM INTO ?", (str(path.absolute()),))
+        with closing(Sqlite(path)) as saved:
+            drop_approvals(saved)
+            saved.run(_ANY, "PRAGMA journal_mode = DELETE")  # so that reading it makes no side files
     except StoreError:
         path.unlink()
         raise
+
+
+def drop_approvals(database: Database) -> None:
+    """Erase the requests for approval from a store that is set aside, where nothing would ever expire them."""
+    if "approvals" in _tables(database):
+        database.run(_ANY, "DELETE FROM approvals")
+        database.erase_old_values("approvals")
 
 
 def is_sound(database: Sqlite) -> bool:
@@ -119,8 +133,9 @@ def is_sound(database: Sqlite) -> bool:
         return False
 
 
-def _made_by(steps: tuple[tuple[str, ...], ...]) -> set[str]:
-    return {statement.split()[2] for step in steps for statement in step if statement.startswith("CREATE TABLE")}
+def _made_by(steps: tuple[Step, ...]) -> set[str]:
+    statements = (statement for step in steps for statement in step if isinstance(statement, str))
+    return {statement.split()[2] for statement in statements if statement.startswith("CREATE TABLE")}
 
 
 def has_records(database: Database) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from etdi.confinement import packages
 from etdi.confinement.commands import Words, digest
 from etdi.confinement.context import Context
-from etdi.confinement.pin import Found
+from etdi.confinement.pin import Found, spelled_options
 from etdi.errors import UsageError
 
 _SECONDS = 300
@@ -23,7 +23,7 @@ def installed(store: Path, context: Context, found: Found) -> tuple[Path, Words]
     if request is None or not pin.version:
         raise UsageError("the sandbox needs a package from a registry, and its version could not be resolved")
     spec = packages.exactly(launch, request, packages.Release(pin.version, pin.integrity))
-    folder = store / digest(json.dumps([launch.kind, spec, pin.integrity, pin.options]))[:20]
+    folder = store / digest(json.dumps([launch.kind, spec, pin.integrity, spelled_options(context)]))[:20]
     if not folder.exists():
         store.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=store) as scratch:
