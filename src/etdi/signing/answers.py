@@ -11,10 +11,17 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from etdi import limits
+from etdi import limits, masking
 from etdi.errors import EtdiError
 from etdi.oauth.basics import is_loopback
-from etdi.store.database import Database, Schema
+from etdi.store.database import Database, Rewrite, Run, Schema
+
+
+def _digest_names(run: Run) -> None:
+    """Migrate to format 2, which keys an answer by the digest of its name, as a name can hold a URL with a secret."""
+    for (name,) in run("SELECT name FROM answers", ()):
+        run("UPDATE answers SET name = ? WHERE name = ?", (masking.digest(name), name))
+
 
 SCHEMA = Schema(
     "answers",
@@ -23,6 +30,7 @@ SCHEMA = Schema(
             "CREATE TABLE answers (name TEXT PRIMARY KEY, answer TEXT, fetched DOUBLE PRECISION NOT NULL,"
             " tried DOUBLE PRECISION NOT NULL, failure TEXT NOT NULL)",
         ),
+        (Rewrite("answers", _digest_names),),
     ),
 )
 RETRY_SECONDS = 10.0  # the least time between fetches that a server can bring about, and after a failure
@@ -90,7 +98,7 @@ class Answers:
         with self._lock:
             entry = self._entries.get(name)
             if entry is None or entry.is_due(interval):
-                rows = self._database.run(SCHEMA, "SELECT * FROM answers WHERE name = ?", (name,))
+                rows = self._database.run(SCHEMA, "SELECT * FROM answers WHERE name = ?", (masking.digest(name),))
                 entry = _Entry(*rows[0][1:]) if rows else _Entry()
                 if entry.is_due(interval) and (early or not (self._hurried and serves(entry))):
                     entry = self._refresh(name, entry, fetch)
@@ -112,6 +120,6 @@ class Answers:
             " fetched = excluded.fetched, tried = excluded.tried, failure = excluded.failure"
             " WHERE (excluded.failure = '' OR answers.fetched <= excluded.fetched)"
             " AND COALESCE(answers.answer, '') <> ?",
-            (name, *astuple(entry), FINAL),
+            (masking.digest(name), *astuple(entry), FINAL),
         )
         return entry

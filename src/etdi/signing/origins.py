@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
+from etdi import masking
+
 _PACKAGE = re.compile(r"pkg:([a-z]+)/(@?[^@?#\s]+)(?:@([^@?#\s]+))?")
 _URL = re.compile(r"https?://[^\s/@#]+(?:/[^\s#]*)?")
 
@@ -22,7 +24,7 @@ def allows(origins: Iterable[str], served_by: Iterable[str]) -> bool:
 def _matches(origin: str, actual: str) -> bool:
     allowed, running = _PACKAGE.fullmatch(origin), _PACKAGE.fullmatch(actual)
     if not (allowed and running):
-        return origin == actual
+        return actual in (origin, masking.url(origin))  # a server's URL is known only in its masked form
     same_version = allowed[3] is None or unquote(allowed[3]) == unquote(running[3] or "")
     return same_version and _package(allowed) == _package(running)
 
