@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from etdi import masking
 from etdi.home import Home
 from etdi.hosts import ledger, plans
 from etdi.hosts.targets import targets
@@ -53,4 +54,5 @@ def host_findings(home: Home) -> Iterator[Finding]:
                 yield f"{step.label} {where} is not guarded: {step.reason}", "change the entry, or remove the server"
     for name, launch in targets(home).items():
         if launch and launch.command and os.path.isabs(launch.command[0]) and not shutil.which(launch.command[0]):  # noqa: PTH117
-            yield f"{name} has a stale path: {launch.command[0]} cannot be run", "correct it in the host's file"
+            program = masking.program(launch.command[0])
+            yield f"{name} has a stale path: {program} cannot be run", "correct it in the host's file"

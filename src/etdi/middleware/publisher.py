@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
-from etdi import jsontext
+from etdi import jsontext, masking
 from etdi.errors import ServerError
 from etdi.middleware.attach import Attacher
 from etdi.protocol import envelopes
@@ -23,7 +23,7 @@ def publish(attacher: Attacher, command: Sequence[str], env: Mapping[str, str]) 
     try:
         server = subprocess.Popen([program, *command[1:]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
     except OSError as error:
-        raise ServerError(f"the server could not be started: {command[0]}: {error.strerror}") from None
+        raise ServerError(f"the server could not be started: {masking.program(command[0])}: {error.strerror}") from None
     assert server.stdin and server.stdout
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda _number, _frame: server.terminate())

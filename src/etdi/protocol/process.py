@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from etdi import limits
+from etdi import limits, masking
 from etdi.errors import ServerError
 from etdi.protocol.lines import READ_BYTES, Lines
 from etdi.protocol.link import Receiver
@@ -55,7 +55,8 @@ class Process(asyncio.SubprocessProtocol):
                 lambda: self, program, *arguments, env=self._env, cwd=self._cwd, start_new_session=True
             )
         except OSError as error:
-            raise ServerError(f"the server could not be started: {error.filename}: {error.strerror}") from None
+            missing = masking.program(program) if error.filename == program else error.filename
+            raise ServerError(f"the server could not be started: {missing}: {error.strerror}") from None
         pipes: list[Any] = [self._transport.get_pipe_transport(fd) for fd in (0, 1)]
         self._stdin, self._stdout = pipes
         self._stdout.max_size = READ_BYTES
