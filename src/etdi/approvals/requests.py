@@ -33,6 +33,10 @@ SCHEMA = Schema(
     ),
 )
 _WATCH_SECONDS = 6.0
+_SWEEP_SECONDS = 60.0
+# SQLite moves the start of a row between pages, and can leave copies that it never overwrites. A page's worth of
+# spaces before the JSON puts the arguments into overflow pages, which stay in place and are overwritten on deletion.
+_PADDING = " " * 4096
 
 
 class Pending(Struct, frozen=True):
@@ -83,9 +87,15 @@ def _hash(secret: str) -> str:
 class Approvals:
     def __init__(self, home: Home) -> None:
         self._home = home
+        self._next_sweep = 0.0
 
     def _run(self, sql: str, *parameters: Any) -> list[Row]:
         return self._home.database.run(SCHEMA, sql, parameters)
+
+    def _delete(self, condition: str, *parameters: Any) -> None:
+        """Delete requests, and erase the arguments of those that were still unanswered from the store's files."""
+        if ("pending",) in self._run(f"DELETE FROM approvals WHERE {condition} RETURNING state", *parameters):
+            self._home.database.erase_old_values("approvals")
 
     def _expiry(self) -> tuple[float, str, float]:
         now, seconds = clock.Moment.now(), self._home.config().approval.valid_seconds
@@ -93,10 +103,17 @@ class Approvals:
 
     def _sweep(self) -> None:
         """A request from the future is dropped too: a clock that jumps back must not lengthen its life."""
-        now, sql = clock.Moment.now(), "DELETE FROM approvals WHERE expires <= ? OR expires > ?"
-        self._run(f"{sql} OR (boot = ? AND deadline <= ?)", now.wall, self._expiry()[0] + 60, now.boot, now.uptime)
+        now, expired = clock.Moment.now(), "expires <= ? OR expires > ? OR (boot = ? AND deadline <= ?)"
+        self._delete(expired, now.wall, self._expiry()[0] + 60, now.boot, now.uptime)
 
     # For the gate and its entrances
+
+    def erase_expired(self) -> None:
+        """Erase requests that nobody answered. It does so once a minute at most, and writes only if there are any."""
+        if time.monotonic() >= self._next_sweep:
+            self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+            if self._run("SELECT 1 FROM approvals WHERE expires <= ?", time.time()):
+                self._sweep()
 
     def claim(self, facts: Facts, asks: tuple[Ask, ...], request: str | None = None) -> Answer:
         """Use up an answer to this very call, or else leave a request for one. Call it in a transaction.
@@ -126,7 +143,7 @@ class Approvals:
             pending.id,
             binding,
             *self._expiry(),
-            shown,
+            _PADDING + shown,
         )
         return Answer(pending.id, "pending")
 
@@ -135,7 +152,7 @@ class Approvals:
         return bool(self._run(sql, request, time.time()))
 
     def withdraw(self, request: str) -> None:
-        self._run("DELETE FROM approvals WHERE id = ?", request)
+        self._delete("id = ?", request)
 
     def overrule(self, request: str, *, by: str) -> None:
         """Turn a yes that is not used yet into a no."""
@@ -190,5 +207,6 @@ class Approvals:
             state = "approved" if allow else "rejected"
             sql = "UPDATE approvals SET state = ?, approver = ?, expires = ?, boot = ?, deadline = ?, shown = NULL"
             self._run(f"{sql} WHERE id = ?", state, by, *self._expiry(), request)
+            self._home.database.erase_old_values("approvals")
             self._home.audit.append(state, pending.server, pending.tool, approval=request, by=by)
         return pending

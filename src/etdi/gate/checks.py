@@ -48,6 +48,8 @@ class Checks:
         """The work that no call waits for."""
         if "activity" in vars(self):
             self.activity.flush()
+        if self.may_ask(config):
+            self.approvals.erase_expired()
         if config.alerts.webhook:
             self.alerts.outbox.start()
         if config.audit.prunes:
