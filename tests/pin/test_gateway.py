@@ -119,3 +119,14 @@ def test_a_bytecode_cache_is_no_alarm_and_no_way_around(world):
     world.accept_all()  # which does not vouch for the cache
     assert code(world.connect(server).call()) is None
     assert not mark.exists()
+
+
+def test_check_starts_changed_code_only_when_told_to(world):
+    server = world.accepted()
+    world.etdi("lock")
+    starts = len(server.starts)
+    edit(server)
+    assert "demo: its code has changed" in world.etdi("check", "demo", "--", *server.command, status=1).stdout
+    assert len(server.starts) == starts
+    assert world.etdi("check", "demo", "--start-changed", "--", *server.command).stdout == "demo: as locked\n"
+    assert len(server.starts) == starts + 1

@@ -103,3 +103,12 @@ def test_a_container_is_started_by_the_accepted_digest(world):
     assert log.read_text() == f"run -i -e KEY=secret {digest} arg\n"
     assert code(call(world, [*command[:2], "--privileged", *command[2:]])) == "CODE_CHANGED"
     assert "secret" not in str(world.sql("SELECT * FROM servers"))
+
+
+def test_check_starts_the_accepted_version_and_not_a_newer_one(world, npm):
+    command = ["npx", "-y", "wall"]
+    world.accept("demo", command)
+    world.etdi("lock")
+    npm.publish("2.0.0")
+    del npm.files["/2.0.0.tgz"]  # so starting it would fail the check
+    assert world.etdi("check", "demo", "--", *command).stdout == "demo: as locked\n"

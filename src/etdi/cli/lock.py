@@ -14,7 +14,7 @@ from etdi.definitions.snapshot import PLAIN_VIEW
 from etdi.errors import ServerError, UsageError
 from etdi.home import Home
 from etdi.launch import plan
-from etdi.protocol.target import Target
+from etdi.protocol.target import Plan, Stderr, Target
 from etdi.review import capture, lockfile
 from etdi.terminal import count, definitions
 
@@ -51,6 +51,7 @@ def lock(home: Home, path: Path) -> None:
 @sse_option
 @header_option
 @_file_option
+@click.option("--start-changed", is_flag=True, help="Start a server although its code or URL is not the accepted one.")
 @json_option
 @click.pass_obj
 def check(
@@ -61,11 +62,13 @@ def check(
     sse: bool,
     headers: tuple[str, ...],
     path: Path,
+    start_changed: bool,
     as_json: bool,
 ) -> None:
     """Compare live servers with the lock file, for CI.
 
     Commands come from etdi.toml or the command line, never from the lock file. Nothing is recorded.
+    A server that `etdi run` would refuse as changed is not started, and fails the check.
     """
     locked, config = lockfile.load(path), home.config()
     configured = [key for key, settings in config.servers.items() if settings.reachable]
@@ -84,7 +87,7 @@ def check(
     errors = {}
     for key, target in targets.items():
         try:
-            changes[key] = _compare(home, key, target, locked.get(key))
+            changes[key] = _compare(home, key, target, locked.get(key), start_changed=start_changed)
             if key not in locked:
                 errors[key] = f"it is not in {path}"
         except ServerError as error:
@@ -99,8 +102,18 @@ def check(
     sys.exit(1 if errors or any(changes.values()) else 0)
 
 
-def _compare(home: Home, name: str, target: Target, baseline: Baseline | None) -> list[diff.Change]:
-    """One view of each locked snapshot is enough to see it."""
+def _compare(
+    home: Home, name: str, target: Target, baseline: Baseline | None, *, start_changed: bool
+) -> list[diff.Change]:
+    """List the server, and return how it differs from the lock. One view of each locked snapshot is enough."""
+
+    def planned(stderr: Stderr) -> Plan:
+        found, accepted = plan(home, name, target, stderr, review=start_changed), home.servers.get(name).baseline
+        if accepted and accepted.source != found.source and not start_changed:
+            what = "URL" if target.url else "code"
+            raise ServerError(f"its {what} has changed since it was accepted, so it was not started; review it first")
+        return found
+
     listed = [
         [view for view in entry.views if view.protocol and not view.user]
         for entry in (baseline.accepted if baseline else ())
@@ -108,8 +121,6 @@ def _compare(home: Home, name: str, target: Target, baseline: Baseline | None) -
     views = [PLAIN_VIEW if PLAIN_VIEW in each else each[0] for each in listed if each] or [PLAIN_VIEW]
     record = Record(name, baseline)
     for view in views:
-        for served, snapshot in capture.connect(
-            lambda stderr: plan(home, name, target, stderr, review=True), [view]
-        ).seen:
+        for served, snapshot in capture.connect(planned, [view]).seen:
             record = record.seeing(served, snapshot)
     return diff.of_record(record)
