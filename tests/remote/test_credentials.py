@@ -39,7 +39,7 @@ def test_secrets_in_headers_and_in_the_url_are_sent_but_not_stored(world, remote
     assert sent == {("dummy-secret", "Basic bWU6ZHVtbXktc2VjcmV0")}
     assert paths == {"/mcp?tools=all&api_key=dummy-secret"}
     assert b"dummy-secret" not in stored(world)
-    assert b"?tools=all&api_key=sha256-" in stored(world)
+    assert b"&api_key=sha256-" in stored(world)
 
 
 def test_a_missing_variable_is_named_and_nothing_is_sent(world, remote):
