@@ -1,11 +1,16 @@
 """A URL's path and query reach the server, and nothing else."""
 
+import asyncio
 import json
 import subprocess
 
+import pytest
+
 from etdi import jsontext, masking
+from etdi.errors import ServerError
 from etdi.home import Home
 from etdi.protocol.target import Target
+from etdi.remote.client import Client
 from etdi.remote.endpoint import Endpoint
 from support.host import LEGACY, code
 
@@ -41,12 +46,20 @@ def test_the_hint_to_sign_in_holds_no_secret_and_the_url_is_found_in_the_hosts_f
     assert "Nobody was signed in" in world.etdi("logout", "demo").stdout
 
 
+async def fetch(endpoint):
+    client = Client(endpoint)
+    try:
+        await client.request("GET", client.url, {})
+    finally:
+        await client.close()
+
+
 def test_a_redirect_to_another_origin_is_reported_without_its_path(world, remote):
     front, other = remote(), remote()
     front.intercept = lambda exchange: exchange.reply(307, location=other.origin + exchange.path)
-    said = world.etdi("review", "demo", "--url", f"{front.origin}/{SECRET}", status=1).stderr
-    assert "another origin" in said
-    assert SECRET not in said
+    with pytest.raises(ServerError, match="another origin") as refusal:
+        asyncio.run(fetch(Endpoint.of(Home(world.home), "demo", Target(url=f"{front.origin}/{SECRET}"))))
+    assert refusal.value.quoted == f"{other.origin}/***"
 
 
 def test_a_sign_in_stays_in_the_folder_that_the_first_release_gave_it(world):
