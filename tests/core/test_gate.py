@@ -65,7 +65,7 @@ class Bench:
 @pytest.fixture
 def bench(world, monkeypatch):
     told = []
-    monkeypatch.setattr(desktop, "review_waiting", lambda home, name: told.append((home, name)))
+    monkeypatch.setattr(desktop, "review_waiting", told.append)
     made = Bench(world)
     told.clear()
     made.told = told
@@ -255,7 +255,7 @@ def test_tampering_is_announced_before_any_call(bench, config):
     for thread in set(threading.enumerate()) - threads:
         thread.join()
     assert bench.alerts() == [("TAMPERING_DETECTED", "demo", "echo")]
-    assert bench.told == ([] if "notify" in config else [(bench.home, "demo")])
+    assert bench.told == ([] if "notify" in config else ["demo"])
 
 
 def test_a_home_that_uses_no_further_check_loads_none(bench):

@@ -95,7 +95,8 @@ class Gateway(RuleBasedStateMachine):
     @rule()
     def list_tools(self):
         shown = {listed["description"] for listed in self.host.tools()}
-        assert shown == {f"<{name} {edition}>" for name, edition in self.accepted.items()}
+        hidden = {"signed"} if self.revoked else set()
+        assert shown == {f"<{name} {edition}>" for name, edition in self.accepted.items() if name not in hidden}
 
     @invariant()
     def nothing_else_was_dispatched_or_shown(self):

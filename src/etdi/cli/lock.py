@@ -6,8 +6,16 @@ from pathlib import Path
 import click
 
 from etdi import terminal
-from etdi.cli.common import given_target, header_option, json_option, print_json, sse_option, url_option
-from etdi.definitions import diff
+from etdi.cli.common import (
+    counts_as_person,
+    given_target,
+    header_option,
+    json_option,
+    print_json,
+    sse_option,
+    url_option,
+)
+from etdi.definitions import diff, pages
 from etdi.definitions.baseline import Baseline
 from etdi.definitions.record import Record
 from etdi.definitions.snapshot import PLAIN_VIEW
@@ -16,7 +24,10 @@ from etdi.home import Home
 from etdi.launch import plan
 from etdi.protocol.target import Plan, Stderr, Target
 from etdi.review import capture, lockfile
+from etdi.review.overview import Overview
+from etdi.review.problems import faults, problems
 from etdi.terminal import count, definitions
+from etdi.visible import visible
 
 _file_option = click.option(
     "--file",
@@ -84,21 +95,30 @@ def check(
         targets[key] = target
 
     changes: dict[str, list[diff.Change]] = {}
-    errors = {}
+    errors: dict[str, str] = {}
+    # A home for CI may have accepted nothing. Where it has, what denies a server's calls fails the check too.
+    for problem, names in faults(problems(home, Overview.read(home))).items():
+        errors |= {key: f"its calls are denied ({problem.code}): {problem.reason}" for key in names if key in targets}
+    withheld = [key for key in targets if not counts_as_person(home, [key])]
     for key, target in targets.items():
         try:
             changes[key] = _compare(home, key, target, locked.get(key), start_changed=start_changed)
+            if key in withheld:
+                changes[key] = diff.without_new_text(changes[key], locked.get(key))
             if key not in locked:
                 errors[key] = f"it is not in {path}"
         except ServerError as error:
             errors[key] = str(error)
     if as_json:
-        print_json({"changes": [change for found in changes.values() for change in found], "errors": errors})
+        everything = [change for found in changes.values() for change in found]
+        print_json({"changes": everything, "errors": errors, "withheld": withheld})
     else:
         for key in targets:
             found = changes.get(key, [])
-            click.echo(f"{key}: " + errors.get(key, count(len(found), "difference") if found else "as locked"))
-            definitions.write(terminal.console(), definitions.changes(found))
+            click.echo(f"{key}: " + visible(errors.get(key, count(len(found), "difference") if found else "as locked")))
+            definitions.write(
+                terminal.console(), (definitions.outline if key in withheld else definitions.changes)(found)
+            )
     sys.exit(1 if errors or any(changes.values()) else 0)
 
 
@@ -122,5 +142,6 @@ def _compare(
     record = Record(name, baseline)
     for view in views:
         for served, snapshot in capture.connect(planned, [view]).seen:
-            record = record.seeing(served, snapshot)
+            accepted = record.applicable(served, snapshot)
+            record = record.seeing(served, pages.comparable(snapshot, accepted) if accepted else snapshot)
     return diff.of_record(record)

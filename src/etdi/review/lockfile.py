@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from etdi.definitions.baseline import Accepted, Baseline
 from etdi.definitions.record import Record
-from etdi.definitions.snapshot import Kind, Snapshot
+from etdi.definitions.snapshot import Kind
 from etdi.errors import ConfigError, ServerError
 from etdi.jsontext import Object
 
@@ -30,7 +30,7 @@ def dump(records: list[Record]) -> str:
 def _entry(entry: Accepted) -> Object:
     tools, prompts, templates = (dict(sorted(entry.snapshot.of(kind).items())) for kind in Kind)
     views = [asdict(view) for view in sorted(entry.views, key=lambda view: view.key)]
-    return {**Snapshot(tools, prompts, templates, entry.snapshot.instructions).document, "views": views}
+    return {**replace(entry.snapshot, tools=tools, prompts=prompts, templates=templates).document, "views": views}
 
 
 def load(path: Path) -> dict[str, Baseline]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from etdi.call import SERVED_VARIABLE
 from etdi.confinement.commands import LOADERS, Words
 from etdi.confinement.sandbox import engines, inside
 from etdi.confinement.sandbox.channel import Channel
