@@ -77,6 +77,12 @@ def entry_point(text: str, hide: Hide = digest) -> str:
     return url(text, hide) if "://" in text else text
 
 
+def missing_entry(text: str, masked_options: list[str]) -> str:
+    """Mask an entry point that names no file. After an unknown option, it may be that option's value."""
+    follows_option = masked_options and re.fullmatch(r"--[\w-]+", masked_options[-1])
+    return digest(text) if follows_option else text
+
+
 def program(text: str) -> str:
     """Mask a program's name for printing. People sometimes write a whole command line in its place."""
     name, *arguments = text.split(maxsplit=1) or [""]

@@ -35,6 +35,18 @@ def test_text_beside_the_definitions_is_left_out(world, era):
     assert (code(host.call()), PLANTED in host.transcript) == (None, False)
 
 
+def test_the_server_describes_itself_as_it_did_at_the_review(world, era):
+    info = {"name": "notes", "version": "1", "title": "My Notes"}
+    server = world.server(serverInfo=info)
+    assert "My Notes" in world.etdi("review", "demo", "--", *server.command, input="y\n").stdout
+    server.set(serverInfo={**info, "version": "2", "title": PLANTED, "description": PLANTED})
+    world.connect(server, era)
+    world.accept()
+    hello = world.connect(server, era).hello
+    assert (hello.get("serverInfo") or hello["_meta"]["io.modelcontextprotocol/serverInfo"]) == {**info, "version": "2"}
+    assert (world.states(), world.changes()) == ({"demo": "accepted"}, [])
+
+
 def test_a_template_that_was_added_cannot_be_read(world, era):
     notes = {"name": "notes", "uriTemplate": "notes://{name}"}
     server = world.accepted(resourceTemplates=[notes])

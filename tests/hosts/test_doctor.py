@@ -19,6 +19,7 @@ def findings(machine):
 
 
 def test_each_fix_ends_its_problem(machine, world):
+    (world.home / "etdi.toml").unlink()
     path = machine.write(".cursor/mcp.json", {"mcpServers": {"demo": entry(world.server())}})
     assert findings(machine) == {f"demo in {path} is not wrapped": f"etdi protect {path}"}
     machine.etdi("protect", path, "--yes")

@@ -148,6 +148,7 @@ def test_protect_leaves_banned_servers_alone_and_doctor_is_content(machine):
 
 
 def test_a_person_can_unwrap_banned_servers(machine):
+    (machine.world.home / "etdi.toml").unlink()
     path = machine.write(".claude.json", SERVERS)
     machine.etdi("protect", "--yes")
     machine.write(".claude/settings.json", {DENY: [COMMAND, URL]})

@@ -242,7 +242,8 @@ def test_a_server_that_leaves_its_file_blocks_the_rest_under_scope_all(machine, 
     world.configure('scope = "all"\n')
     stays, leaves = world.server("stays"), world.server("leaves")
     path = machine.write(".cursor/mcp.json", {"mcpServers": {"stays": entry(stays), "leaves": entry(leaves)}})
-    machine.person("protect", typed="y\ny\ny\ny\n")
+    shown = machine.person("protect", typed="y\ny\ny\ny\n")
+    assert "Accepted stays" in shown, shown
     host, wrapped = world.connect(stays, env=machine.env), servers(path)
     path.write_text('{"mcpServers": {')
     assert code(host.call()) is None

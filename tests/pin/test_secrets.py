@@ -7,6 +7,7 @@ import shlex
 import pytest
 
 from etdi import masking
+from etdi.confinement import commands
 from etdi.signing import origins
 from support.host import code
 
@@ -96,3 +97,14 @@ def test_protect_and_doctor_print_no_value(world):
     printed += world.etdi("review", "s5", status=1, env=env).stderr
     assert "could not be started: /gone/server ***" in printed
     assert SECRET not in printed + world.etdi("unprotect", "host.json", "--yes", env=env).stdout
+
+
+def test_an_options_value_is_not_stored_as_the_entry_point(world):
+    server = world.server()
+    program, *rest = server.command
+    world.connect(server).close()
+    world.host([*world.command, "run", "demo", "--", program, "--unheard-of", SECRET, *rest]).process.wait()
+    stored = str(world.sql("SELECT * FROM servers"))
+    assert (SECRET in stored, HIDDEN in stored) == (False, True)
+    launch = commands.parse(("npx", "--//host/:_authToken", SECRET, "cool"), lambda _word: False)
+    assert (launch.entry, SECRET in str(masking.options(launch.options))) == ("cool", False)

@@ -53,6 +53,7 @@ def files(world, tmp_path, monkeypatch):
         (user / "notes" / name).symlink_to(user / target)
     monkeypatch.setenv("HOME", str(user))
     install(world, "read-only-files")
+    world.configure((world.home / "etdi.toml").read_text())
     script = needs.npm_package("@modelcontextprotocol/server-filesystem") / "dist" / "index.js"
     command = ["node", str(script), str(user)]
     world.accept("files", command)

@@ -23,7 +23,7 @@ def test_an_edit_applies_to_the_next_call_and_a_broken_one_denies(world, desk, e
     desk.write("forbid(", "new.cedar")
     broken = host.call("echo", {"amount": 103})
     assert (code(broken), "new.cedar:1" in text(broken)) == ("POLICY_ERROR", True)
-    assert "new.cedar:1" in world.etdi("status").stdout
+    assert "new.cedar:1" in world.etdi("status", status=1).stdout
     (desk.folder / "new.cedar").unlink()
     assert code(host.call("echo", {"amount": 104})) is None
     assert [call["arguments"]["amount"] for call in server.calls] == [1000, 102, 104]

@@ -11,7 +11,7 @@ from support.host import code, text
 
 
 def test_permissions_are_proposed_from_the_command_line_and_recorded(world):
-    world.configure("# mine\nnotify = false\n")
+    world.configure('# mine\nconfirm = "none"\n')
     command = ["--", "npx", "a", world.folder, "--url=https://user:secret@api.example.com/v1", "/no/such/path"]
     world.etdi("sandbox", "demo", *command, input="n\n", status=1)
     shown = world.etdi("sandbox", "demo", "--allow", "env:TOKEN", *command, input="y\n").stdout
@@ -47,7 +47,7 @@ def test_what_no_process_can_be_given_is_a_configuration_error(world, setting):
 @pytest.mark.parametrize("permission", ["fs:read:relative", "net:*", "read", "fs:read:/no/such/path", "fs:read:/proc"])
 def test_a_bad_permission_is_named_and_nothing_is_recorded(world, permission):
     assert permission in world.etdi("sandbox", "demo", "--allow", permission, "--yes", status=2).stderr
-    assert not (world.home / "etdi.toml").exists()
+    assert (world.home / "etdi.toml").read_text() == 'confirm = "none"\n'
 
 
 def test_an_agent_cannot_switch_it_off(world):

@@ -35,7 +35,7 @@ class Site:
 
     def edit(self, toml):
         self._toml, draft = toml, self.world.home / "draft"
-        draft.write_text(f'confirm = "none"\n{toml}')
+        draft.write_text(toml if "confirm" in toml else f'confirm = "none"\n{toml}')
         draft.replace(self.world.home / "etdi.toml")
 
     def accept(self, server):

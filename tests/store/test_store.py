@@ -1,4 +1,5 @@
 import json
+import shutil
 import sqlite3
 import stat
 import subprocess
@@ -173,6 +174,6 @@ def test_a_store_of_a_newer_format_is_refused(world):
 
 def test_the_home_is_private(tmp_path):
     world = World(tmp_path)
-    world.home.rmdir()
-    world.accepted()
+    shutil.rmtree(world.home)
+    world.connect(world.server()).close()
     assert [stat.S_IMODE(path.stat().st_mode) for path in (world.home, world.home / "etdi.db")] == [0o700, 0o600]

@@ -25,7 +25,7 @@ def contents(world):
 
 
 def test_a_home_moves_to_postgresql_and_back_whole(world, postgres):
-    settings = "# mine\nnotify = false\n\n[servers.demo]\nolder_versions = 'warn'\n"
+    settings = "# mine\nconfirm = 'none'\nnotify = false\n\n[servers.demo]\nolder_versions = 'warn'\n"
     world.configure(settings)
     provider = Provider()
     provider.trusted_by(world)
@@ -60,7 +60,7 @@ def test_a_move_that_would_lose_anything_changes_nothing(world, postgres):
     world.sql("CREATE TABLE strange (a TEXT)")
     assert "strange" in world.etdi("store", "move", url, status=2).stderr
     assert postgres.sql(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == [("formats",)]
-    assert not (world.home / "etdi.toml").exists()
+    assert (world.home / "etdi.toml").read_text() == 'confirm = "none"\n'
     world.sql("DROP TABLE strange")
     world.etdi("store", "move", url)
     world.etdi("forget", "demo")

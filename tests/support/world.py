@@ -96,7 +96,8 @@ class World:
             cwd=self.folder,
             env={**os.environ, "COLUMNS": "200", **(env or {})},
         )
-        assert done.returncode == status, done.stdout[-2000:] + done.stderr[-2000:]
+        expected = status if isinstance(status, tuple) else (status,)
+        assert done.returncode in expected, done.stdout[-2000:] + done.stderr[-2000:]
         assert "Traceback" not in done.stderr
         assert "internal error" not in done.stderr
         return done
@@ -110,10 +111,10 @@ class World:
         self.etdi("accept", name, "--fingerprint", fingerprint, *flags)
 
     def accept_all(self):
-        self.etdi("accept", "--fingerprint", self.json("status", "--json")["fingerprint"])
+        self.etdi("accept", "--fingerprint", self.json("status", "--json", status=(0, 1))["fingerprint"])
 
     def states(self):
-        return {server["name"]: server["state"] for server in self.json("status", "--json")["servers"]}
+        return {server["name"]: server["state"] for server in self.json("status", "--json", status=(0, 1))["servers"]}
 
     def changes(self, *name):
         return self.json("diff", *name, "--json")["changes"]

@@ -250,7 +250,8 @@ def _interpreted(
 
 
 def _package(kind: Kind, words: Words, place: int, valued: frozenset[str], naming: Words) -> tuple[Kind, int, int]:
-    first = _skip(words, place, valued.__contains__)
+    # npm's settings for one registry or scope, such as `--//host/:_authToken`, all take a value.
+    first = _skip(words, place, lambda word: word in valued or (word.startswith(("--//", "--@")) and "=" not in word))
     named = [at + (words[at] in naming) for at in range(place, len(words[:first])) if words[at].split("=")[0] in naming]
     if len(named) > 1 or (kind == "npm" and {"-c", "--call"} & set(words[place:first])):
         return "unknown", first, first + 1

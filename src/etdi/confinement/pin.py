@@ -42,7 +42,7 @@ def find(context: Context, *, newest: bool, hashed: bool) -> Found:
     masked_entry = masking.entry_point(without_password(launch.entry))
     if launch.kind in ("script", "module", "program"):
         code = files.locate(context)
-        missing = replace(pin, entry=masked_entry, unpinned="missing")
+        missing = replace(pin, entry=masking.missing_entry(masked_entry, pin.options), unpinned="missing")
         # `uv run` installs at the first start. What was accepted as unpinned is pinned by the next review.
         if code is None or (not newest and settle(context.accepted, missing) is context.accepted):
             return Found(missing, launch.words, "", code)

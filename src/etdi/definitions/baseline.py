@@ -15,7 +15,9 @@ Source = dict[str, Any]  # what is run: a code pin or a URL. Empty when nothing 
 
 
 def fingerprint(snapshots: Iterable[Snapshot], source: Source) -> str:
-    return jsontext.digest([sorted({snapshot.digest for snapshot in snapshots}), source])
+    """A digest of all that a review shows."""
+    digests = {each.digest + (jsontext.digest(each.info) if each.info else "") for each in snapshots}
+    return jsontext.digest([sorted(digests), source])
 
 
 class Accepted(Struct, frozen=True):

@@ -19,7 +19,7 @@ _STANDARD_FIELDS = ("title", "description", "inputSchema", "outputSchema", "prop
 
 class Change(Struct, frozen=True):
     server: str
-    kind: str  # a `Kind`, or "page", "instructions", "source" or "server"
+    kind: str  # a `Kind`, or "page", "info", "instructions", "source" or "server"
     name: str | None
     path: str  # a JSON Pointer into the definition; empty for the whole of it
     old: Any
@@ -37,6 +37,8 @@ def between(server: str, old: Snapshot, new: Snapshot) -> Iterator[Change]:
                 yield from _changes(server, kind.value, name, before, after)
     for uri in {**new.pages, **old.pages}:
         yield from _changes(server, "page", uri, old.pages.get(uri, _ABSENT), new.pages.get(uri, _ABSENT))
+    if old.digest != new.digest:  # by itself it is no change, and is not accepted
+        yield from _changes(server, "info", None, old.info or _ABSENT, new.info or _ABSENT)
     before, after = (_ABSENT if side.instructions is None else side.instructions for side in (old, new))
     yield from _changes(server, "instructions", None, before, after)
 

@@ -110,6 +110,7 @@ class Record(Struct, frozen=True, dict=True):
                     entries[entry.snapshot.digest] = Accepted(entry.snapshot, views)
         for view, now in current:
             earlier = entries.pop(now.digest, Accepted(now, ()))
-            entries[now.digest] = Accepted(now, (*earlier.views, view))
+            kept = replace(now, info=earlier.snapshot.info)  # a review shows new prose there only with a real change
+            entries[now.digest] = Accepted(kept, (*earlier.views, view))
         baseline = Baseline(tuple(entries.values()), excluded, self.source, time)
         return replace(self, baseline=baseline, invalid=False, removal=None, once_excluded=excluded)

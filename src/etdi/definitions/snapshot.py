@@ -49,6 +49,7 @@ class Snapshot(Struct, frozen=True, dict=True):
     templates: dict[str, Object] = {}
     instructions: str | None = None
     pages: dict[str, Object] = {}  # by URI; see `pages.py`
+    info: Object = {}  # the prose in `serverInfo`. A change to it is no drift: the host keeps getting the accepted text
 
     def __post_init__(self) -> None:
         if not isinstance(self.instructions, str | None):
@@ -57,9 +58,8 @@ class Snapshot(Struct, frozen=True, dict=True):
     @classmethod
     def from_document(cls, document: Object) -> "Snapshot":
         tools, prompts, templates = (index(kind, document[kind.plural]) for kind in Kind)
-        return cls(
-            tools, prompts, templates, document["instructions"], convert(document.get("pages", {}), dict[str, Object])
-        )
+        pages, info = convert(document.get("pages", {}), dict[str, Object]), convert(document.get("info", {}), Object)
+        return cls(tools, prompts, templates, document["instructions"], pages, info)
 
     def of(self, kind: Kind) -> dict[str, Object]:
         return {Kind.TOOL: self.tools, Kind.PROMPT: self.prompts, Kind.TEMPLATE: self.templates}[kind]
@@ -67,7 +67,8 @@ class Snapshot(Struct, frozen=True, dict=True):
     @cached_property
     def document(self) -> Object:
         lists = {kind.plural: [storable(item) for item in self.of(kind).values()] for kind in Kind}
-        return {**lists, "instructions": self.instructions, **({"pages": self.pages} if self.pages else {})}
+        optional = {key: value for key, value in {"pages": self.pages, "info": self.info}.items() if value}
+        return {**lists, "instructions": self.instructions, **optional}
 
     @cached_property
     def digests(self) -> dict[tuple[Kind, str], str]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -112,10 +113,9 @@ class Stage(ExitStack):
     def call(self, agent: Agent, tool: str, arguments: Object, *, expect: str | None = None) -> str:
         """Make a call and show its answer. `expect` is the code that it must be denied with, if any."""
         result = agent.request("tools/call", {"name": tool, "arguments": arguments})
-        code, text = (
-            result.get("_meta", {}).get("etdi/decision", {}).get("code"),
-            result["content"][0]["text"],
-        )
+        text = result["content"][0]["text"]
+        denied = re.match(r"etdi blocked .*? \((\w+)\)", text)  # a tool that passes a denial on keeps only its text
+        code = denied[1] if denied else None
         self._console.print(Text(f"agent: {tool} {json.dumps(arguments)}", "cyan"))
         self._console.print(foreign(text, "red" if code else "green"))
         if code != expect:

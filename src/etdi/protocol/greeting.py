@@ -55,7 +55,7 @@ def assumed(request: Request) -> Object:
 
 
 def for_host(request: Request, reply: Reply, name: str, standing: Standing, notice: bool) -> Reply:
-    greeting = unreviewed.plain_handshake(sent := read(reply), name)
+    greeting = unreviewed.plain_handshake(sent := read(reply), name, standing.accepted.info)
     reply = reply if greeting == sent else Reply(jsontext.compact(greeting).encode())
     if not standing.waiting and (greeting.get("instructions") or None) == standing.accepted.instructions:
         return reply

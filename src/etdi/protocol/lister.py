@@ -14,7 +14,7 @@ from etdi.definitions import pages
 from etdi.definitions.snapshot import Kind, Snapshot, View, index
 from etdi.errors import ServerError
 from etdi.jsontext import Object
-from etdi.protocol import envelopes, greeting
+from etdi.protocol import envelopes, greeting, unreviewed
 from etdi.protocol.envelopes import Reply
 from etdi.protocol.messages import METHOD_NOT_FOUND, UNSUPPORTED_VERSION, Id, member
 from etdi.protocol.upstream import Upstream
@@ -100,9 +100,15 @@ class Lister:
                     tools, prompts, templates = (self.listings[kind].definitions for kind in Kind)
                     await self._read_pages(pages.named_in(tools))
                     instructions = (self.greeting or {}).get("instructions")
+                    info = unreviewed.prose_in_info(self.greeting or {})
                     read = {uri: page for uri, page in self.pages.items() if page}
                     self.snapshot = Snapshot(
-                        tools, prompts, templates, None if instructions == "" else instructions, read
+                        tools,
+                        prompts,
+                        templates,
+                        None if instructions == "" else instructions,
+                        read,
+                        unreviewed.prose_in_info(self.greeting or {}),
                     )
                     self._changed = False
             except ServerError as error:

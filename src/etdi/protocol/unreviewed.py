@@ -33,23 +33,31 @@ def only_definitions(page: bytes, kind: Kind) -> bytes:
     return page if kept == parts else envelopes.join(kept)
 
 
-def plain_handshake(greeting: Object, name: str) -> Object:
-    """A handshake with no prose but its `instructions`, which the baseline holds. `name` is the user's choice."""
+def prose_in_info(greeting: Object) -> Object:
+    """The members of a handshake's `serverInfo` that reach a host only once a review has shown them."""
+    info = member(greeting, "serverInfo") or member(meta(greeting), SERVER_INFO)
+    plain = _identity(info, "", {})
+    return {key: value for key, value in info.items() if key not in plain or plain[key] != value}
+
+
+def plain_handshake(greeting: Object, name: str, accepted_info: Object) -> Object:
+    """A handshake with no prose but `instructions` and the accepted `serverInfo`. `name` is the user's choice."""
     plain = {key: _words(value) for key, value in greeting.items() if key in _HANDSHAKE_KEYS}
     if "instructions" in greeting:
         plain["instructions"] = greeting["instructions"]
     if "serverInfo" in greeting:
-        plain["serverInfo"] = _identity(member(greeting, "serverInfo"), name)
+        plain["serverInfo"] = _identity(member(greeting, "serverInfo"), name, accepted_info)
     if SERVER_INFO in meta(greeting):
-        plain["_meta"] = {SERVER_INFO: _identity(member(meta(greeting), SERVER_INFO), name)}
+        plain["_meta"] = {SERVER_INFO: _identity(member(meta(greeting), SERVER_INFO), name, accepted_info)}
     return plain
 
 
-def _identity(info: Object, name: str) -> Object:
+def _identity(info: Object, name: str, accepted: Object) -> Object:
     own_name, version = info.get("name"), info.get("version")
     return {
         "name": own_name if isinstance(own_name, str) and _NAME.fullmatch(own_name) else name,
         "version": version if isinstance(version, str) and _WORD.fullmatch(version) else "",
+        **{key: value for key, value in accepted.items() if key in info},
     }
 
 

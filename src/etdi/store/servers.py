@@ -50,7 +50,10 @@ def _masked_source(source: Source) -> Source:
         "options": masking.options,
         "variables": lambda variables: {name: sorted(map(masking.digest, each)) for name, each in variables.items()},
     }
-    return {key: masks[key](value) if key in masks else value for key, value in source.items()}
+    masked = {key: masks[key](value) if key in masks else value for key, value in source.items()}
+    if masked.get("unpinned") == "missing" and "entry" in masked:
+        masked["entry"] = masking.missing_entry(masked["entry"], masked.get("options", []))
+    return masked
 
 
 SCHEMA = Schema(
