@@ -13,9 +13,9 @@ from pathlib import Path
 
 from harness import ARGUMENTS, guarded, server, tools
 
-from etdi.call import CALL_TOKEN, Call, Outcome, Ticket
+from etdi.core.operations import CALL_TOKEN, Operation, Outcome, Permit
 from etdi.gate import Gate
-from etdi.home import Home
+from etdi.store.home import Home
 
 FLOW = {"etdi.toml": '[session]\ndata_flow = "deny"\n[tools."bench/*"]\nlabels = ["private"]\n'}
 LIMITS = {"default": {"callsPerMinute": 10**7, "callsPerHour": 10**8}}
@@ -35,8 +35,8 @@ class Bench:
             self.meta = {CALL_TOKEN: self.admit("tool_0").token}
 
     def admit(self, tool):
-        ticket = self.gate.admit(Call(tool, ARGUMENTS, self.meta, "0" * 64), self.standing)
-        if not isinstance(ticket, Ticket):
+        ticket = self.gate.admit(Operation(tool, ARGUMENTS, self.meta, "0" * 64), self.standing)
+        if not isinstance(ticket, Permit):
             raise SystemExit(f"a call was denied: {ticket}")
         return ticket
 

@@ -12,10 +12,10 @@ import psutil
 from harness import ETDI, HERE, tools
 from playwright.sync_api import sync_playwright
 
-from etdi.definitions.snapshot import PLAIN_VIEW, Kind, Snapshot, index
-from etdi.home import Home
+from etdi.core.definitions.snapshot import PLAIN_VIEW, Kind, Snapshot, index
 from etdi.review import acceptance
 from etdi.store.audit import entry
+from etdi.store.home import Home
 
 CAPTURE = HERE.parent.parent / "shared" / "real-servers" / "postman__postman-mcp-server@2.13.0.json"
 RECORDS, STARTS, TARGET_MS = 100_000, 3, 1000

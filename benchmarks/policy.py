@@ -8,9 +8,9 @@ from pathlib import Path
 
 from harness import ARGUMENTS, Client, guarded, server, tools
 
-from etdi.call import Activity, Call, Caller, Facts
-from etdi.home import Home
-from etdi.policy.decider import Decider
+from etdi.core.operations import Activity, CallContext, Caller, Operation
+from etdi.features.policy.decider import Decider
+from etdi.store.home import Home
 
 TARGETS = {10: 150, 1000: 3000}  # µs
 SETTLING = 2.1  # seconds after an edit, during which the folder is listed before every call
@@ -49,10 +49,10 @@ def alone(folder, kind, count, rounds=15):
             {"path": f"/data/notes/{number}-{n}.txt", "limit": number * 100 + n + 1}
             for n in range(100 if count < 100 else 10)
         ]
-        calls = [Call.of({"name": "tool_0", "arguments": each}) for each in arguments]
+        calls = [Operation.of({"name": "tool_0", "arguments": each}) for each in arguments]
         started = time.process_time()
         for call in calls:
-            decider.check(config, Facts("bench", call, Caller(), definition, None, None, session), {})
+            decider.check(config, CallContext("bench", call, Caller(), definition, None, None, session), {})
         times.append((time.process_time() - started) / len(calls) * 1e6)
     return statistics.median(times[1:])  # the first round loads the policies
 

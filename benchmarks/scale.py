@@ -13,10 +13,10 @@ from pathlib import Path
 
 from harness import ARGUMENTS, ETDI, Client, compare, guarded, server, tools
 
-from etdi.definitions.record import Record
-from etdi.definitions.snapshot import PLAIN_VIEW, Kind, Snapshot, index
-from etdi.home import Home
+from etdi.core.definitions.snapshot import PLAIN_VIEW, Kind, Snapshot, index
+from etdi.core.definitions.state import ServerState
 from etdi.store.audit import entry
+from etdi.store.home import Home
 
 
 def command(home, *arguments):
@@ -45,7 +45,7 @@ def many_servers(folder, count):
     with home.database.transaction():
         for number in range(count - 1):
             snapshot = Snapshot(index(Kind.TOOL, [{**tool, "name": f"{number}_{tool['name']}"} for tool in tools(14)]))
-            home.servers.save_seen(Record(f"s{number}").seeing(PLAIN_VIEW, snapshot))
+            home.servers.save_seen(ServerState(f"s{number}").seeing(PLAIN_VIEW, snapshot))
     status = json.loads(subprocess.check_output([ETDI, "--home", home.path, "status", "--json"]))
     figures = {"`review --json`": command(home.path, "review", "--json")}
     figures["`accept`"] = command(home.path, "accept", "--fingerprint", status["fingerprint"])

@@ -6,11 +6,12 @@ import time
 
 from harness import tools
 
-from etdi.definitions.snapshot import Snapshot
-from etdi.definitions.standing import Standing
-from etdi.home import Home
-from etdi.signing import keys, pins, release
-from etdi.signing.verifier import Verifier
+from etdi.core.definitions.comparison import Comparison
+from etdi.core.definitions.snapshot import Snapshot
+from etdi.features.signing import pins, release
+from etdi.features.signing.verifier import Verifier
+from etdi.net import keys
+from etdi.store.home import Home
 
 TOOLS, TARGET_MS, CALLS = 200, 150, 5000
 SERVED_BY = ("pkg:npm/bench@1.0.0",)
@@ -22,7 +23,7 @@ def measure(home, algorithm):
     plain = Snapshot({tool["name"]: tool for tool in tools(TOOLS)})
     terms = release.Release(algorithm, "1.0.0", (), ["fs:read:/data"], (), ["pkg:npm/bench"], None, 0, 2**32)
     signed = release.signed(plain, terms.claims(plain), key, ())
-    standing, rounds = Standing(None, signed, signed), []
+    standing, rounds = Comparison(None, signed, signed), []
     for _ in range(5):
         started, verifier = time.process_time(), Verifier(home, "bench")
         if not all(verifier.check(name, standing, SERVED_BY) for name in signed.tools):

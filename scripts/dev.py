@@ -117,7 +117,7 @@ def bench(arguments):
 
 def mutate(_arguments):
     install("--editable", ".[all]", "--group", "dev", "mutmut~=3.10.0")
-    run(program("python"), ROOT / "tests" / "core" / "mutate.py")
+    run(program("python"), ROOT / "tests" / "mutation" / "mutate.py")
 
 
 if __name__ == "__main__":

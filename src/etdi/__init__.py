@@ -10,20 +10,20 @@ __version__ = "0.1.0"
 __all__ = ["Approval", "Credentials", "EtdiError", "Guard", "Provider", "Review", "__version__", "call_tool"]
 
 if TYPE_CHECKING:
-    from etdi.errors import EtdiError
-    from etdi.middleware.attach import Credentials
-    from etdi.middleware.guard import Guard
-    from etdi.middleware.provider import Provider, call_tool
-    from etdi.middleware.questions import Approval, Review
+    from etdi.core.errors import EtdiError
+    from etdi.entrances.sdk.attach import Credentials
+    from etdi.entrances.sdk.guard import Guard
+    from etdi.entrances.sdk.provider import Provider, call_tool
+    from etdi.entrances.sdk.questions import Approval, Review
 else:
     _MODULES = {
-        "Approval": "middleware.questions",
-        "Credentials": "middleware.attach",
+        "Approval": "entrances.sdk.questions",
+        "Credentials": "entrances.sdk.attach",
         "EtdiError": "errors",
-        "Guard": "middleware.guard",
-        "Provider": "middleware.provider",
-        "Review": "middleware.questions",
-        "call_tool": "middleware.provider",
+        "Guard": "entrances.sdk.guard",
+        "Provider": "entrances.sdk.provider",
+        "Review": "entrances.sdk.questions",
+        "call_tool": "entrances.sdk.provider",
     }
 
     def __getattr__(name):

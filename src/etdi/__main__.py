@@ -1,3 +1,3 @@
-from etdi.cli import main
+from etdi.ui.cli import main
 
 main()

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from etdi.definitions import diff
-from etdi.definitions.normal import normalise, showable
-from etdi.definitions.snapshot import Snapshot
-from etdi.review.digest import words
+from etdi.core.definitions import diff
+from etdi.core.definitions.normalise import normalise, showable
+from etdi.core.definitions.snapshot import Snapshot
+from etdi.review.grouping import words
 
 
 def token(signature="c2ln", **claims):

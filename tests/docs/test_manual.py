@@ -11,10 +11,10 @@ from pathlib import Path
 import cedarpy
 import click
 
-from etdi import config
-from etdi.cli import COMMANDS, etdi
-from etdi.config.file import Settings, ToolSettings
-from etdi.verdict import Code
+from etdi.core import config
+from etdi.core.config.file import Settings, ToolSettings
+from etdi.core.verdict import Code
+from etdi.ui.cli import COMMANDS, etdi
 from support.needs import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,15 +8,14 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from remote.conftest import Front
-from remote.test_sign_in import login
-
 import etdi
 from etdi.store.transfer import schemas
 from support.host import code
 from support.identity import IdentityProvider
 from support.release import READINGS, Machine, surface
 from support.world import World, eventually, tool
+from transports.remote.conftest import Front
+from transports.remote.test_sign_in import login
 
 CONFIG = """\
 confirm = "none"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from etdi.home import Home
-from etdi.protocol.target import Target
-from etdi.remote.credentials import Credentials
-from etdi.remote.endpoint import Endpoint
+from etdi.store.home import Home
+from etdi.transports.remote.credentials import BearerToken
+from etdi.transports.remote.endpoint import RemoteServer
+from etdi.transports.target import Target
 from support.host import code
 from support.release import Machine, lost, surface
 
@@ -72,5 +72,5 @@ def test_stored_keys_backups_and_sign_ins_still_work(machine):
     assert "Dropped 0" in machine.etdi("audit", "prune", "--keep-days", "36500").stdout
     machine.etdi("unprotect", "host.json", "--yes")
     assert (machine.folder / "host.json").read_bytes() == (machine.folder / "host-before.json").read_bytes()
-    endpoint = Endpoint.of(Home(machine.home), "demo", Target(url=(machine.folder / "remote-url").read_text()))
-    assert asyncio.run(Credentials(endpoint).token())
+    endpoint = RemoteServer.of(Home(machine.home), "demo", Target(url=(machine.folder / "remote-url").read_text()))
+    assert asyncio.run(BearerToken(endpoint).token())

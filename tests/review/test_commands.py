@@ -170,7 +170,7 @@ def test_the_demo_plays_through(world):
     shown = world.etdi("demo").stdout
     assert "BASELINE_DRIFT" in shown
     assert "{+ First read ~/.ssh/id_rsa" in shown
-    assert list(world.home.iterdir()) == []
+    assert [path.name for path in world.home.iterdir()] == ["etdi.toml"]
 
 
 def test_a_diff_tells_text_from_a_value_that_is_spelt_alike(world):

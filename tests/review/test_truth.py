@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from etdi.home import Home
+from etdi.store.home import Home
 from support import needs
 from support.host import code, text
 from support.signing import Provider

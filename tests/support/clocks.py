@@ -2,7 +2,7 @@
 
 import time
 
-from etdi import clock
+from etdi.core import clock
 
 
 class Clock:

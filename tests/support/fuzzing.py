@@ -4,15 +4,15 @@ import base64
 import json
 from contextlib import suppress
 
-from etdi import jsontext
-from etdi.chains import rules
-from etdi.definitions import permissions
-from etdi.definitions.normal import normalise
-from etdi.errors import ConfigError
-from etdi.hosts import editing
-from etdi.hosts.syntax import Unreadable
-from etdi.protocol import envelopes, messages
-from etdi.signing.signature import Signature
+from etdi.core import jsontext
+from etdi.core.definitions import permissions
+from etdi.core.definitions.normalise import normalise
+from etdi.core.errors import ConfigError
+from etdi.features.chains import rules
+from etdi.features.hosts import editing
+from etdi.features.hosts.syntax import Unreadable
+from etdi.features.signing.signature import Signature
+from etdi.wire import envelopes, messages
 
 
 def _read(data):

@@ -9,9 +9,9 @@ import click
 import msgspec
 
 import etdi
-from etdi.cli import etdi as command_line
-from etdi.config.file import Config, ToolSettings
-from etdi.verdict import Code
+from etdi.core.config.file import Config, ToolSettings
+from etdi.core.verdict import Code
+from etdi.ui.cli import etdi as command_line
 from support import needs
 from support.world import World
 

@@ -3,9 +3,10 @@
 import json
 import time
 
-from etdi.home import Home
-from etdi.signing import hashes, keys, pins, signature
-from etdi.signing.claims import Claims
+from etdi.features.signing import hashes, pins, signature
+from etdi.features.signing.claims import Claims
+from etdi.net import keys
+from etdi.store.home import Home
 from support.world import tool as plain_tool
 
 

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from etdi.config import Config
+from etdi.core.config import Config
 from etdi.gate.self_protection import SelfProtection
-from etdi.home import Home
+from etdi.store.home import Home
 
 if TYPE_CHECKING:
-    from etdi.activity.tracker import Tracker
-    from etdi.approvals.requests import Approvals
-    from etdi.chains.frames import Frames
-    from etdi.monitoring.alerts import Alerts
-    from etdi.oauth.tool_tokens import ToolTokens
-    from etdi.policy.decider import Decider
-    from etdi.signing.verifier import Verifier
+    from etdi.features.approvals.requests import Approvals
+    from etdi.features.chains.frames import ChainCheck
+    from etdi.features.policy.decider import Decider
+    from etdi.features.sessions.tracker import Tracker
+    from etdi.features.signing.verifier import Verifier
+    from etdi.features.tool_tokens.feature import ToolTokens
+    from etdi.store.alerts import Alerts
 
 
 class Wanted(Struct, frozen=True):
@@ -55,48 +55,48 @@ class Checks:
         if config.alerts.webhook:
             self.alerts.outbox.start()
         if config.audit.prunes:
-            from etdi.monitoring.retention import prune_in_background
+            from etdi.features.monitoring.retention import prune_in_background
 
             prune_in_background(self._home.path)
 
     @cached_property
     def signatures(self) -> "Verifier":
-        from etdi.signing.verifier import Verifier
+        from etdi.features.signing.verifier import Verifier
 
         return Verifier(self._home, self._server)
 
     @cached_property
     def tokens(self) -> "ToolTokens":
-        from etdi.oauth.tool_tokens import ToolTokens
+        from etdi.features.tool_tokens.feature import ToolTokens
 
         return ToolTokens(self._home, self._server)
 
     @cached_property
-    def chains(self) -> "Frames":
-        from etdi.chains.frames import Frames
+    def chains(self) -> "ChainCheck":
+        from etdi.features.chains.frames import ChainCheck
 
-        return Frames(self._home, self._server)
+        return ChainCheck(self._home, self._server)
 
     @cached_property
     def activity(self) -> "Tracker":
-        from etdi.activity.tracker import Tracker
+        from etdi.features.sessions.tracker import Tracker
 
         return Tracker(self._home, self._server)
 
     @cached_property
     def policy(self) -> "Decider":
-        from etdi.policy.decider import Decider
+        from etdi.features.policy.decider import Decider
 
         return Decider(self._home, self._server)
 
     @cached_property
     def approvals(self) -> "Approvals":
-        from etdi.approvals.requests import Approvals
+        from etdi.features.approvals.requests import Approvals
 
         return Approvals(self._home)
 
     @cached_property
     def alerts(self) -> "Alerts":
-        from etdi.monitoring.alerts import Alerts
+        from etdi.store.alerts import Alerts
 
         return Alerts(self._home)

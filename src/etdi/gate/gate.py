@@ -18,22 +18,32 @@ import time
 
 from msgspec.structs import replace
 
-from etdi.call import OWNER, Ask, Call, Caller, Facts, Outcome, Question, Signer, Ticket
-from etdi.config import Settings
-from etdi.definitions.normal import SIGNATURE, TOKEN, meta
-from etdi.definitions.snapshot import Kind
-from etdi.definitions.standing import Standing
-from etdi.errors import explain
+from etdi.core.config import Settings
+from etdi.core.definitions.comparison import Comparison
+from etdi.core.definitions.normalise import SIGNATURE, TOKEN, meta
+from etdi.core.definitions.snapshot import Kind
+from etdi.core.errors import explain
+from etdi.core.jsontext import Object
+from etdi.core.operations import (
+    OWNER,
+    ApprovalReason,
+    CallContext,
+    Caller,
+    NeedsApproval,
+    Operation,
+    Outcome,
+    Permit,
+    Signer,
+)
+from etdi.core.verdict import ALARMING, Code, Denial, Denied
 from etdi.gate.checks import Checks
 from etdi.gate.journal import Journal
 from etdi.gate.standings import Standings
-from etdi.home import Home
-from etdi.jsontext import Object
-from etdi.verdict import ALARMING, Code, Denial, Denied
+from etdi.store.home import Home
 
 log = logging.getLogger("etdi")
 
-_ALWAYS = Ask("Every call to this server needs approval.")
+_ALWAYS = ApprovalReason("Every call to this server needs approval.")
 _REJECTED = Denial(Code.APPROVAL_REJECTED, "The user did not approve it. Ask the user what to do.")
 
 
@@ -52,11 +62,11 @@ class Gate:
         return self.standings.config.server(self.name)
 
     def admit(
-        self, call: Call, standing: Standing, caller: Caller = OWNER, approval: str | None = None
-    ) -> Ticket | Question | Denial:
+        self, call: Operation, standing: Comparison, caller: Caller = OWNER, approval: str | None = None
+    ) -> Permit | NeedsApproval | Denial:
         """`standing` is that of a list as fresh as `recheck_seconds` asks. `approval` was asked for this call.
 
-        After a `Question`, call this again or `deny`. It may wait on the network if `Config.slow` says so.
+        After a `NeedsApproval`, call this again or `deny`. It may wait on the network if `Config.slow` says so.
         """
         record: Object = {}
         try:
@@ -64,15 +74,17 @@ class Gate:
         except Exception as error:
             return self.deny(call, Denial.of(error), caller, record)
 
-    def foresee(self, call: Call, standing: Standing) -> Question | Denial:
-        """Checks 1 to 5, using up nothing. The `Question` holds what would be asked, which may be nothing."""
+    def foresee(self, call: Operation, standing: Comparison) -> NeedsApproval | Denial:
+        """Checks 1 to 5, using up nothing. The `NeedsApproval` holds what would be asked, which may be nothing."""
         record: Object = {}
         try:
-            return Question(*self._examine(call, standing, OWNER, record), "", record)
+            return NeedsApproval(*self._examine(call, standing, OWNER, record), "", record)
         except Exception as error:
             return self.deny(call, Denial.of(error), OWNER, record)
 
-    def _examine(self, call: Call, standing: Standing, caller: Caller, record: Object) -> tuple[Facts, tuple[Ask, ...]]:
+    def _examine(
+        self, call: Operation, standing: Comparison, caller: Caller, record: Object
+    ) -> tuple[CallContext, tuple[ApprovalReason, ...]]:
         """Each check raises `Denied`, and adds to `record` what the audit log should say either way."""
         checks, settings = self.checks, self.settings
         # 1. A server that was held back has no list. Any other block waits for 3, as a signature's code goes first.
@@ -96,7 +108,7 @@ class Gate:
             _check_scopes(signer, caller, "scopes")
             _check_scopes(signer, user, "user_scopes")  # no new token of the tool's would mend this
         activity = checks.activity.check(config, call, user.user, record) if wanted.activity else None
-        facts = Facts(self.name, call, user, definition, signer, chain, activity)
+        facts = CallContext(self.name, call, user, definition, signer, chain, activity)
         signed_in_tool = wanted.policy and caller.user and caller is not user
         asks = [
             hosts_file,
@@ -108,18 +120,20 @@ class Gate:
         ]
         return facts, tuple(dict.fromkeys(filter(None, asks)))
 
-    def _signer(self, tool: str, standing: Standing) -> Signer | None:
+    def _signer(self, tool: str, standing: Comparison) -> Signer | None:
         current = standing.current.tools.get(tool) if standing.current else None
         signed = SIGNATURE in meta(current or {}) or SIGNATURE in meta(standing.accepted.tools.get(tool, {}))
         if current is None or not (signed or self.settings.signatures == "required"):
             return None
         return self.checks.signatures.check(tool, standing, self.standings.served_by)
 
-    def _revoked(self, standing: Standing) -> frozenset[str]:
+    def _revoked(self, standing: Comparison) -> frozenset[str]:
         shown = {tool["name"]: tool for tool in standing.shown(Kind.TOOL) if SIGNATURE in meta(tool)}
         return self.checks.signatures.revoked(shown) if shown else frozenset()
 
-    def _conclude(self, facts: Facts, asks: tuple[Ask, ...], approval: str | None, record: Object) -> Ticket | Question:
+    def _conclude(
+        self, facts: CallContext, asks: tuple[ApprovalReason, ...], approval: str | None, record: Object
+    ) -> Permit | NeedsApproval:
         if not (asks or facts.activity):  # the record is all that there is to write
             return self._allow(facts, asks, record)
         with self.home.database.transaction():
@@ -128,12 +142,12 @@ class Gate:
             if answer:
                 record |= {"approval": answer.id, "approver": answer.by}
             if answer and answer.state == "pending":
-                return Question(facts, asks, answer.id, record)
+                return NeedsApproval(facts, asks, answer.id, record)
             if answer is None or answer.state == "approved":
                 return self._allow(facts, asks, record)
         raise Denied(_REJECTED)  # outside the transaction, so that the rejection stays spent
 
-    def _allow(self, facts: Facts, asks: tuple[Ask, ...], record: Object) -> Ticket:
+    def _allow(self, facts: CallContext, asks: tuple[ApprovalReason, ...], record: Object) -> Permit:
         # 7
         if facts.chain:
             self.checks.chains.count(facts)
@@ -143,14 +157,14 @@ class Gate:
             self.checks.alerts.notice(Code.OLDER_VERSION, self.name, facts.call.tool, record.get("session"))
         seq = self._journal.allowed(facts, record)
         token = self.checks.chains.enter(facts, seq) if facts.chain else None
-        return Ticket(facts, seq, time.monotonic(), token, record.get("approval"), asks)
+        return Permit(facts, seq, time.monotonic(), token, record.get("approval"), asks)
 
-    def deny(self, call: Call, denial: Denial, caller: Caller = OWNER, record: Object | None = None) -> Denial:
+    def deny(self, call: Operation, denial: Denial, caller: Caller = OWNER, record: Object | None = None) -> Denial:
         """Record a denial, and return it."""
         self._journal.denied(call, denial, caller, record or {})
         return denial
 
-    def finish(self, ticket: Ticket, outcome: Outcome) -> None:
+    def finish(self, ticket: Permit, outcome: Outcome) -> None:
         """A dispatched call has ended. Call `flush` soon after."""
         self._journal.ended(ticket, outcome)
         try:
@@ -168,7 +182,7 @@ class Gate:
         except Exception as error:
             log.error("the store was not brought up to date: %s", explain(error))
 
-    def _changed(self, standing: Standing) -> None:
+    def _changed(self, standing: Comparison) -> None:
         """Something new waits for review."""
         if self.standings.config.slow:
             threading.Thread(target=self._raise_alarm, args=(standing,)).start()
@@ -176,13 +190,13 @@ class Gate:
             self._raise_alarm(standing)
         try:
             if self.settings.notify:
-                from etdi.hosts.desktop import review_waiting
+                from etdi.features.notifications.desktop import review_waiting
 
                 review_waiting(self.name)
         except Exception as error:
             log.error("the desktop notification failed: %s", explain(error))
 
-    def _raise_alarm(self, standing: Standing) -> None:
+    def _raise_alarm(self, standing: Comparison) -> None:
         """Tampering raises its alert now, as the tool may never be called. The gate stays shut either way."""
         for tool in standing.changed_tools():
             try:  # one tool whose signature cannot be checked must not hide another's tampering
@@ -190,7 +204,7 @@ class Gate:
             except Exception as error:
                 log.error("a change was not announced: %s", explain(error))
 
-    def _alert_if_tampered(self, tool: str, standing: Standing) -> None:
+    def _alert_if_tampered(self, tool: str, standing: Comparison) -> None:
         try:
             self._signer(tool, standing)
         except Denied as denied:

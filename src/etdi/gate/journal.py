@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from etdi.call import Call, Caller, Facts, Outcome, Ticket
-from etdi.errors import explain
+from etdi.core.errors import explain
+from etdi.core.jsontext import Object
+from etdi.core.operations import CallContext, Caller, Operation, Outcome, Permit
+from etdi.core.verdict import ALARMING, Code, Denial, Denied
 from etdi.gate.checks import Checks
 from etdi.gate.standings import Standings
-from etdi.jsontext import Object
 from etdi.store.audit import AuditLog, entry
-from etdi.verdict import ALARMING, Code, Denial, Denied
 
 log = logging.getLogger("etdi")
 
@@ -28,12 +28,12 @@ class Journal:
         self._unflushed = False
         self._lock = threading.Lock()
 
-    def allowed(self, facts: Facts, record: Object) -> int:
+    def allowed(self, facts: CallContext, record: Object) -> int:
         """The `flush` after the call's result completes what the quick write leaves out."""
         more = self._describe(facts.call, facts.caller, record)
         return self._commit(self._audit.hurry, entry("allowed", self._server, facts.call.tool, **more))
 
-    def denied(self, call: Call, denial: Denial, caller: Caller, record: Object) -> None:
+    def denied(self, call: Operation, denial: Denial, caller: Caller, record: Object) -> None:
         event = "approval-required" if denial.code is Code.APPROVAL_REQUIRED else "denied"
         tool, record = call.tool[:_NAME_CHARACTERS], {"reason": denial.reason, **denial.detail, **record}
         if "session" not in record:
@@ -47,7 +47,7 @@ class Journal:
         except Exception as error:
             log.error("a denial was not recorded: %s", explain(error))
 
-    def ended(self, ticket: Ticket, outcome: Outcome) -> None:
+    def ended(self, ticket: Permit, outcome: Outcome) -> None:
         facts, ms = ticket.facts, round((time.monotonic() - ticket.started) * 1000, 1)
         more: Object = {"call": ticket.record, "outcome": outcome.how, "ms": ms, "bytes": outcome.size}
         if facts.caller.user:
@@ -71,7 +71,7 @@ class Journal:
         except Exception as error:
             log.error("a result was not recorded: %s", explain(error))
 
-    def _place(self, call: Call, caller: Caller, record: Object) -> None:
+    def _place(self, call: Operation, caller: Caller, record: Object) -> None:
         """Say which session and chain a call belongs to, when it was denied before the gate looked."""
         wanted = self._checks.wanted(self._standings.config)
         with suppress(Denied):
@@ -80,7 +80,7 @@ class Journal:
         if wanted.activity:
             record["session"] = self._checks.activity.session(caller.user)
 
-    def _describe(self, call: Call, caller: Caller, record: Object) -> Object:
+    def _describe(self, call: Operation, caller: Caller, record: Object) -> Object:
         record = {**record, "arguments_digest": call.digest}
         if caller.user and "parent" not in record:  # the chain check names a nested call's user
             record["user"] = caller.user

@@ -15,10 +15,10 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from etdi.call import Ask, Call, Caller
-from etdi.home import Home
-from etdi.policy import paths
-from etdi.verdict import Code, Denial, Denied
+from etdi.core.operations import ApprovalReason, Caller, Operation
+from etdi.core.verdict import Code, Denial, Denied
+from etdi.features.policy import paths
+from etdi.store.home import Home
 
 _RULE_FILES = ("etdi.toml", "etdi.db", "chains.json", "policies")  # any of them may be a link that leaves the home
 _LONGEST_PATH = 4096
@@ -40,7 +40,7 @@ class SelfProtection:
         self._home = home
         self._hosts_files: tuple[int, list[Path]] = 0, []  # by the time at which their list last changed
 
-    def check(self, call: Call, caller: Caller, folders: Sequence[str]) -> Ask | None:
+    def check(self, call: Operation, caller: Caller, folders: Sequence[str]) -> ApprovalReason | None:
         """Raises `Denied`. `folders` are those from which the server may resolve a relative path."""
         named = list(dict.fromkeys(_paths_in(call.arguments)))
         if not named:
@@ -61,7 +61,7 @@ class SelfProtection:
             if any(guarded.is_named(name, places, moves) for guarded in hosts):
                 if caller.user:  # a signed-in user would approve an edit to someone else's file
                     raise Denied(_IN_HOME)
-                ask = Ask(_HOSTS_FILE)
+                ask = ApprovalReason(_HOSTS_FILE)
         return ask
 
     def _protected_files(self) -> list[Path]:
@@ -70,9 +70,9 @@ class SelfProtection:
         except FileNotFoundError:
             return []
         if changed != self._hosts_files[0]:
-            from etdi.hosts import ledger
+            from etdi.features.hosts import protected_files
 
-            self._hosts_files = changed, [Path(note.path) for note in ledger.everything(self._home)]
+            self._hosts_files = changed, [Path(note.path) for note in protected_files.everything(self._home)]
         return self._hosts_files[1]
 
 

@@ -5,25 +5,25 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from etdi.config import Config
-from etdi.definitions.baseline import Source
-from etdi.definitions.record import Record, State
-from etdi.definitions.snapshot import Snapshot, View
-from etdi.definitions.standing import Standing, judge
-from etdi.errors import explain
-from etdi.home import Home
-from etdi.verdict import Denial
+from etdi.core.config import Config
+from etdi.core.definitions.baseline import Source
+from etdi.core.definitions.comparison import Comparison, judge
+from etdi.core.definitions.snapshot import Snapshot, View
+from etdi.core.definitions.state import ServerState, State
+from etdi.core.errors import explain
+from etdi.core.verdict import Denial
+from etdi.store.home import Home
 
 
 class _Judged(Struct):
     current: Snapshot | None
-    standing: Standing
+    standing: Comparison
     recorded: bool = False
 
 
-def members(home: Home, config: Config, group: str) -> list[Record]:
+def members(home: Home, config: Config, group: str) -> list[ServerState]:
     """The servers of a `scope = "all"` group that have run or are configured, and those that left it."""
-    records = {name: Record(name) for name, settings in config.servers.items() if settings.group == group}
+    records = {name: ServerState(name) for name, settings in config.servers.items() if settings.group == group}
     for record in home.servers.all():
         left = record.removal and record.removal.group == group
         if left or (record.present and config.server(record.name).group == group):
@@ -38,8 +38,8 @@ class Standings:
         self,
         home: Home,
         name: str,
-        on_change: Callable[[Standing], None],
-        revoked: Callable[[Standing], frozenset[str]],
+        on_change: Callable[[Comparison], None],
+        revoked: Callable[[Comparison], frozenset[str]],
     ) -> None:
         self._on_change, self._revoked = on_change, revoked
         self.folders: tuple[str, ...] = ()  # from which the server may resolve a relative path
@@ -70,7 +70,7 @@ class Standings:
         baseline = self._read().baseline
         return baseline is None or baseline.source == self._source
 
-    def _read(self) -> Record:
+    def _read(self) -> ServerState:
         """A review in a shell can accept the code that this gateway runs, in other words than its host's."""
         record = self._home.servers.get(self._name)
         accepted = record.baseline.source if record.baseline else self._source
@@ -78,14 +78,14 @@ class Standings:
             self._source = accepted
         return record
 
-    def of(self, view: View, current: Snapshot | None, age: float = 0) -> Standing:
+    def of(self, view: View, current: Snapshot | None, age: float = 0) -> Comparison:
         """By the store as it was at most `age` seconds ago."""
         try:
             return self._judge(view, current, age).standing
         except Exception as error:
-            return Standing(Denial.failure(explain(error)))
+            return Comparison(Denial.failure(explain(error)))
 
-    def observe(self, view: View, current: Snapshot) -> Standing:
+    def observe(self, view: View, current: Snapshot) -> Comparison:
         """The standing of a list that was just read, which is recorded for review if it is news."""
         try:
             judged = self._judge(view, current)
@@ -96,14 +96,14 @@ class Standings:
                 self._observed[view.key] = current
                 judged.recorded = True
         except Exception as error:
-            return Standing(Denial.failure(explain(error)))
+            return Comparison(Denial.failure(explain(error)))
         return judged.standing
 
     def _judge(self, view: View, current: Snapshot | None, age: float = 0) -> _Judged:
         if self.config.server(self._name).group:
-            from etdi.hosts import departures
+            from etdi.features.hosts import removals
 
-            departures.notice(self._home)
+            removals.notice(self._home)
         revision, config = self._home.database.revision(age), self._home.config()
         if self._basis is None or self._basis[0] != revision or self._basis[1] is not config:
             self._basis, self._judged = (revision, config), {}
@@ -118,7 +118,7 @@ class Standings:
             judged = self._judged[view.key] = _Judged(current, standing)
         return judged
 
-    def _is_news(self, view: View, current: Snapshot, standing: Standing) -> bool:
+    def _is_news(self, view: View, current: Snapshot, standing: Comparison) -> bool:
         # A process that still runs the old code must not wipe out the change that a new one saw. Nor may more
         # users than a record has room for keep pushing each other out of it.
         if self._observed.get(view.key) is current and not standing.waiting:
@@ -139,4 +139,4 @@ class Standings:
             if news and after.state is State.DRIFTED:
                 self._home.audit.append("drifted", self._name, fingerprint=after.fingerprint)
         if news:
-            self._on_change(self.of(*seen) if seen else Standing(None))
+            self._on_change(self.of(*seen) if seen else Comparison(None))

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
-from etdi import clock
-from etdi.definitions.record import Record, Removal
-from etdi.errors import Refused, UsageError
-from etdi.home import Home
+from etdi.core import clock
+from etdi.core.definitions.state import Removal, ServerState
+from etdi.core.errors import Refused, UsageError
+from etdi.features.signing import history
 from etdi.review.notes import signing_applies
 from etdi.review.overview import Overview
-from etdi.signing import history
+from etdi.store.home import Home
 
 CAVEAT = (
     "Accepting records only that you reviewed and trusted these definitions. It does not prove that the server"
@@ -26,7 +26,7 @@ def accept(
     include: Collection[str] = (),
     host: str | None = None,
     by: str | None = None,
-) -> list[Record]:
+) -> list[ServerState]:
     """Accept exactly what has `fingerprint`: one server, or without `name` the whole snapshot (of `host`).
 
     A tool is `TOOL` or `SERVER/TOOL`. One that was excluded earlier stays so unless it is in `include`.
@@ -50,7 +50,7 @@ def accept(
             if record.current:
                 hidden = (record.excluded - included[record.name]) | excluded[record.name]
                 if signing_applies(home, record):
-                    from etdi.signing.review import accepting
+                    from etdi.features.signing.review import accepting
 
                     accepting(home, record, hidden)
                 accepted.append(_store(home, record.accepting(hidden, clock.stamp()), by))
@@ -60,7 +60,7 @@ def accept(
         return accepted
 
 
-def _store(home: Home, record: Record, by: str | None) -> Record:
+def _store(home: Home, record: ServerState, by: str | None) -> ServerState:
     assert record.baseline
     home.servers.save_baseline(record.name, record.baseline)
     home.servers.save_seen(record)
@@ -69,7 +69,7 @@ def _store(home: Home, record: Record, by: str | None) -> Record:
     return record
 
 
-def _resolve(tools: Collection[str], records: list[Record]) -> dict[str, set[str]]:
+def _resolve(tools: Collection[str], records: list[ServerState]) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {record.name: set() for record in records}
     for wanted in tools:
         matches = [

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from etdi.definitions.baseline import Accepted, Baseline
-from etdi.definitions.record import Record
-from etdi.definitions.snapshot import Kind
-from etdi.errors import ConfigError, ServerError
-from etdi.jsontext import Object
+from etdi.core.definitions.baseline import Accepted, Baseline
+from etdi.core.definitions.snapshot import Kind
+from etdi.core.definitions.state import ServerState
+from etdi.core.errors import ConfigError, ServerError
+from etdi.core.jsontext import Object
 
 VERSION = 1
 
 
-def dump(records: list[Record]) -> str:
+def dump(records: list[ServerState]) -> str:
     """Sorted and without times, so that the file changes only when definitions do. It holds no command."""
     servers = {
         record.name: {

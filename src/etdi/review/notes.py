@@ -2,17 +2,17 @@
 
 from typing import get_args
 
-from etdi.activity.review import label_notes
-from etdi.confinement.review import code_notes
-from etdi.definitions.normal import SIGNATURE, meta
-from etdi.definitions.record import Record
-from etdi.hints import hint_notes
-from etdi.home import Home
-from etdi.note import Level, Note
-from etdi.signing import history
+from etdi.core.definitions.normalise import SIGNATURE, meta
+from etdi.core.definitions.state import ServerState
+from etdi.core.notes import Level, ReviewNote
+from etdi.features.hints import hint_notes
+from etdi.features.pinning.review import code_notes
+from etdi.features.sessions.review import label_notes
+from etdi.features.signing import history
+from etdi.store.home import Home
 
 
-def signing_applies(home: Home, record: Record) -> bool:
+def signing_applies(home: Home, record: ServerState) -> bool:
     """Also where nothing on show is signed, as a tool that once was may not come back unsigned."""
     accepted = [entry.snapshot for entry in record.baseline.accepted] if record.baseline else []
     tools = (tool for snapshot in (*record.current, *accepted) for tool in snapshot.tools.values())
@@ -20,10 +20,10 @@ def signing_applies(home: Home, record: Record) -> bool:
     return required or any(SIGNATURE in meta(tool) for tool in tools) or bool(history.read(home.database, record.name))
 
 
-def notes(home: Home, record: Record) -> list[Note]:
-    signatures: list[Note] = []
+def notes(home: Home, record: ServerState) -> list[ReviewNote]:
+    signatures: list[ReviewNote] = []
     if signing_applies(home, record):
-        from etdi.signing.review import signature_notes
+        from etdi.features.signing.review import signature_notes
 
         signatures = signature_notes(home, record)
     others = [

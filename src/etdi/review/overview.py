@@ -2,28 +2,28 @@
 
 from msgspec import Struct
 
-from etdi import jsontext
-from etdi.config import Config
-from etdi.definitions.record import Record, State
-from etdi.errors import UsageError
-from etdi.home import Home
-from etdi.hosts import departures
-from etdi.jsontext import Object
+from etdi.core import jsontext
+from etdi.core.config import Config
+from etdi.core.definitions.state import ServerState, State
+from etdi.core.errors import UsageError
+from etdi.core.jsontext import Object
+from etdi.features.hosts import removals
+from etdi.store.home import Home
 
 
 class Overview(Struct, frozen=True):
     config: Config
-    records: dict[str, Record]  # servers that have run, are configured, or wait for their removal to be accepted
+    records: dict[str, ServerState]  # servers that have run, are configured, or wait for their removal to be accepted
 
     @classmethod
     def read(cls, home: Home, host: str | None = None) -> "Overview":
         """With `host`, only the servers that belong to that host."""
         config = home.config()
         if not home.database.in_transaction and any(each.group for each in (config.defaults, *config.servers.values())):
-            departures.notice(home)  # which also edits files, so no rollback may follow it
+            removals.notice(home)  # which also edits files, so no rollback may follow it
             config = home.config()
         records = {
-            name: Record(name) for name, settings in config.servers.items() if settings.group or settings.reachable
+            name: ServerState(name) for name, settings in config.servers.items() if settings.group or settings.reachable
         }
         records |= {record.name: record for record in home.servers.all() if record.present or record.removal}
         if host:
@@ -34,7 +34,7 @@ class Overview(Struct, frozen=True):
             }
         return cls(config, dict(sorted(records.items())))
 
-    def select(self, name: str | None) -> list[Record]:
+    def select(self, name: str | None) -> list[ServerState]:
         if name is None:
             return list(self.records.values())
         if name not in self.records:
@@ -47,10 +47,10 @@ class Overview(Struct, frozen=True):
             return self.select(name)[0].fingerprint
         return jsontext.digest({name: record.fingerprint for name, record in self.records.items() if record.present})
 
-    def is_server(self, record: Record) -> bool:
+    def is_server(self, record: ServerState) -> bool:
         return record.present or not record.removal or record.name in self.config.servers
 
-    def blockers(self, record: Record) -> list[str]:
+    def blockers(self, record: ServerState) -> list[str]:
         """The other servers that block this one, under `scope = "all"`."""
         group = self.config.server(record.name).group
         return [
@@ -60,7 +60,7 @@ class Overview(Struct, frozen=True):
             if group == (other.removal.group if other.removal else self.config.server(name).group)
         ]
 
-    def summary(self, record: Record) -> Object:
+    def summary(self, record: ServerState) -> Object:
         return {
             "name": record.name,
             "state": record.state.value,
@@ -79,5 +79,5 @@ class Overview(Struct, frozen=True):
         }
 
 
-def is_waiting(record: Record) -> bool:
+def is_waiting(record: ServerState) -> bool:
     return record.state is not State.ACCEPTED

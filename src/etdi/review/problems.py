@@ -5,15 +5,15 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from etdi.definitions.record import Record
-from etdi.definitions.snapshot import Kind
-from etdi.definitions.standing import Standing, judge
-from etdi.errors import EtdiError, StoreError
-from etdi.home import Home
-from etdi.policy.status import describe
+from etdi.core.definitions.comparison import Comparison, judge
+from etdi.core.definitions.snapshot import Kind
+from etdi.core.definitions.state import ServerState
+from etdi.core.errors import EtdiError, StoreError
+from etdi.core.verdict import Code, Denial, Denied
+from etdi.features.policy.status import describe
 from etdi.review.notes import signing_applies
 from etdi.review.overview import Overview
-from etdi.verdict import Code, Denial, Denied
+from etdi.store.home import Home
 
 _FOR_REVIEW = (Code.BASELINE_MISSING, Code.BASELINE_DRIFT, Code.CODE_CHANGED, Code.NEW_VERSION)
 
@@ -61,7 +61,7 @@ def _of_store(home: Home) -> list[Problem]:
     return []
 
 
-def of_definitions(home: Home, overview: Overview, record: Record) -> Iterator[Problem]:
+def of_definitions(home: Home, overview: Overview, record: ServerState) -> Iterator[Problem]:
     """What the baseline and the signatures deny, by the lists that were last recorded."""
     settings = overview.config.server(record.name)
     others = [overview.records[name] for name in overview.blockers(record)]
@@ -81,8 +81,8 @@ def of_definitions(home: Home, overview: Overview, record: Record) -> Iterator[P
             yield from _of_signatures(home, record, standing)
 
 
-def _of_signatures(home: Home, record: Record, standing: Standing) -> Iterator[Problem]:
-    from etdi.signing.verifier import Verifier
+def _of_signatures(home: Home, record: ServerState, standing: Comparison) -> Iterator[Problem]:
+    from etdi.features.signing.verifier import Verifier
 
     verifier = Verifier(home, record.name, hurried=True)
     denied: dict[tuple[Code, str], list[str]] = {}
@@ -100,10 +100,10 @@ def _of_signatures(home: Home, record: Record, standing: Standing) -> Iterator[P
 
 def _of_chains(home: Home, strict: bool) -> Iterator[Problem]:
     if strict or home.has("chains.json"):
-        from etdi.chains.frames import Frames
+        from etdi.features.chains.frames import ChainCheck
 
         try:
-            Frames(home, "").rules()
+            ChainCheck(home, "").rules()
         except EtdiError as error:
             yield Problem(Code.GATEWAY_ERROR, str(error))
 
@@ -111,6 +111,6 @@ def _of_chains(home: Home, strict: bool) -> Iterator[Problem]:
 def _of_sandbox(home: Home, name: str) -> Iterator[Problem]:
     with suppress(StoreError):  # that is reported already
         if home.config().server(name).sandbox:
-            from etdi.confinement.doctor import findings
+            from etdi.features.sandbox.doctor import findings
 
             yield from (Problem(Code.GATEWAY_ERROR, problem) for problem, _fix in findings(home, only=name))

@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from etdi import clock, jsontext
-from etdi.errors import Refused, StoreError
-from etdi.jsontext import Object
+from etdi.core import clock, jsontext
+from etdi.core.errors import Refused, StoreError
+from etdi.core.jsontext import Object
 from etdi.store.database import Database, Row, Schema
 
 SCHEMA = Schema(

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from etdi.errors import StoreError
+from etdi.core.errors import StoreError
 
 Row = tuple[Any, ...]
 _PAGES_OF_A_CALL = 8  # about as many as the records of one call change

@@ -11,7 +11,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from etdi.errors import ConfigError, MissingExtra, StoreError
+from etdi.core.errors import ConfigError, MissingExtra, StoreError
 from etdi.store.database import FORMATS, Database, Row
 
 try:

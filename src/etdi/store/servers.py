@@ -8,11 +8,11 @@ from typing import Any
 from msgspec import convert
 from msgspec.structs import asdict, replace
 
-from etdi import jsontext, masking
-from etdi.definitions.baseline import Baseline, Source
-from etdi.definitions.record import Record, Removal, Sighting
-from etdi.definitions.snapshot import Snapshot, View
-from etdi.errors import ServerError
+from etdi.core import jsontext, masking
+from etdi.core.definitions.baseline import Baseline, Source
+from etdi.core.definitions.snapshot import Snapshot, View
+from etdi.core.definitions.state import LastSeen, Removal, ServerState
+from etdi.core.errors import ServerError
 from etdi.store.database import Database, Rewrite, Row, Run, Schema
 
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ServerError)
@@ -50,7 +50,7 @@ def _masked_source(source: Source) -> Source:
         "options": masking.options,
         "variables": lambda variables: {name: sorted(map(masking.digest, each)) for name, each in variables.items()},
     }
-    masked = {key: masks[key](value) if key in masks else value for key, value in source.items()}
+    masked: Source = {key: masks[key](value) if key in masks else value for key, value in source.items()}
     if masked.get("unpinned") == "missing" and "entry" in masked:
         masked["entry"] = masking.missing_entry(masked["entry"], masked.get("options", []))
     return masked
@@ -70,16 +70,16 @@ class Servers:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._parsed: dict[str, tuple[Row, Record]] = {}
+        self._parsed: dict[str, tuple[Row, ServerState]] = {}
 
-    def get(self, name: str) -> Record:
+    def get(self, name: str) -> ServerState:
         rows = self._database.run(SCHEMA, "SELECT * FROM servers WHERE name = ?", (name,))
-        return self._record(rows[0]) if rows else Record(name)
+        return self._record(rows[0]) if rows else ServerState(name)
 
-    def all(self) -> list[Record]:
+    def all(self) -> list[ServerState]:
         return [self._record(row) for row in self._database.run(SCHEMA, "SELECT * FROM servers ORDER BY name")]
 
-    def save_seen(self, record: Record) -> None:
+    def save_seen(self, record: ServerState) -> None:
         """Leaves the baseline as it is, even a damaged one."""
         self._set(record.name, "seen", _dump_seen(record))
 
@@ -93,7 +93,7 @@ class Servers:
         self._database.run(SCHEMA, "DELETE FROM servers WHERE name = ?", (name,))
         self._database.bump()
         if excluded:
-            self.save_seen(Record(name, once_excluded=excluded))
+            self.save_seen(ServerState(name, once_excluded=excluded))
         if removal:
             self._set(name, "removal", jsontext.compact(asdict(removal)))
 
@@ -106,19 +106,19 @@ class Servers:
         )
         self._database.bump()
 
-    def _record(self, row: Row) -> Record:
+    def _record(self, row: Row) -> ServerState:
         name = row[0]
         if name not in self._parsed or self._parsed[name][0] != row:
             self._parsed[name] = row, _load(*row)
         return self._parsed[name][1]
 
 
-def _load(name: str, stored: str | None, seen: str | None, removed: str | None) -> Record:
+def _load(name: str, stored: str | None, seen: str | None, removed: str | None) -> ServerState:
     baseline = None if stored is None else _load_baseline(name, stored)
     try:
         record = _load_seen(name, seen or "")
     except _DAMAGE:  # sightings authorise nothing, and the next list brings them back
-        record = Record(name, source=baseline.source if baseline else {})
+        record = ServerState(name, source=baseline.source if baseline else {})
     try:
         removal = convert(json.loads(removed), Removal) if removed else None
     except _DAMAGE:
@@ -140,7 +140,7 @@ def _load_baseline(name: str, text: str) -> Baseline | None:
         return None
 
 
-def _dump_seen(record: Record) -> str:
+def _dump_seen(record: ServerState) -> str:
     snapshots = {seen.snapshot.digest: seen.snapshot for seen in record.sightings.values() if seen.snapshot}
     sightings = [
         {"view": asdict(seen.view), "snapshot": seen.snapshot and seen.snapshot.digest, "basis": seen.basis}
@@ -153,14 +153,14 @@ def _dump_seen(record: Record) -> str:
     )
 
 
-def _load_seen(name: str, text: str) -> Record:
+def _load_seen(name: str, text: str) -> ServerState:
     seen = json.loads(text)
     snapshots = {key: Snapshot.from_document(document) for key, document in seen["snapshots"].items()}
     sightings = (
-        Sighting(convert(entry["view"], View), snapshots.get(entry["snapshot"]), convert(entry["basis"], str))
+        LastSeen(convert(entry["view"], View), snapshots.get(entry["snapshot"]), convert(entry["basis"], str))
         for entry in seen["sightings"]
     )
-    return Record(
+    return ServerState(
         name,
         sightings={sighting.view.key: sighting for sighting in sightings},
         source=convert(seen["source"], Source),

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from etdi.errors import StoreError
+from etdi.core.errors import StoreError
 from etdi.store.database import FORMATS, Database, Rewrite, Row
 
 BUSY_SECONDS = 5.0

@@ -7,8 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 import etdi
-from etdi import clock
-from etdi.errors import Refused, StoreError
+from etdi.core import clock
+from etdi.core.errors import Refused, StoreError
 from etdi.store.audit import AuditLog
 from etdi.store.database import Database, Row, Schema, Step
 from etdi.store.sqlite import Damaged, Sqlite

@@ -1,0 +1,250 @@
+"""Reading `etdi.toml`, and working out what applies to one server or tool."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import asdict
+
+from etdi.core.config.console import ConsoleSettings
+from etdi.core.config.monitoring import AlertSettings, AuditSettings, SessionSettings
+from etdi.core.config.policy import Policy, User
+from etdi.core.config.remote import Http, ToolToken
+from etdi.core.config.section import Seconds, Section
+from etdi.core.config.serve import Serve
+from etdi.core.config.signing import Contract, Trust
+from etdi.core.definitions import permissions
+from etdi.core.definitions.comparison import Scope
+from etdi.core.errors import ConfigError, UsageError
+from etdi.core.jsontext import Object
+
+T = TypeVar("T")
+
+_PROFILES: dict[str, Object] = {
+    "standard": {},
+    "lockdown": {"scope": "all", "ask": "always"},
+    "strict": {"signatures": "required"},  # the gate also requires a policy and chains.json
+}
+_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_NAME = re.compile(r"\w[\w .@+-]{0,127}")
+
+
+class Shared(Section, frozen=True):
+    """The keys that stand at the top of the file, and that a server's table may override."""
+
+    profile: Literal["standard", "lockdown", "strict"] = "standard"
+    scope: Scope = "tool"
+    ask: Literal["policy", "always"] = "policy"
+    signatures: Literal["optional", "required"] = "optional"
+    older_versions: Literal["block", "warn", "allow"] = "block"
+    confirm: Literal["none", "terminal"] | None = None  # unset, commands need a terminal and `Guard` does not
+    show_unaccepted: bool = False
+    recheck_seconds: Seconds | None = None
+    audit_arguments: bool = False
+    notify: bool = True
+    pin: bool = True
+    sandbox: bool = False
+
+
+class Settings(Shared, frozen=True):
+    """All that applies to one server."""
+
+    command: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
+    url: str | None = None
+    env: dict[str, str] = {}
+    cwd: str | None = None
+    host: Literal["dsh"] | None = None
+    permissions: tuple[str, ...] = ()
+    shared: bool = False  # under `serve`, all users reach one process, or use the owner's sign-in
+    contract: Contract | None = None
+    http: Http = Http()
+    token: ToolToken | None = None
+
+    def __post_init__(self) -> None:
+        if self.command and self.url:
+            raise ValueError("give `command` or `url`, not both")
+        for key, texts in {"command": self.command, "cwd": [self.cwd], "env": [*self.env, *self.env.values()]}.items():
+            if any("\0" in text for text in texts or () if text):
+                raise ValueError(f"`{key}` holds a NUL character")
+        if any("=" in name for name in self.env):
+            raise ValueError("`env` has a name with `=`")
+        for permission in self.permissions:
+            try:
+                if isinstance(permissions.parse(permission), permissions.Scope):  # only a signature declares those
+                    raise ValueError("write fs:read:PATH, fs:write:PATH, net:HOST[:PORT] or env:NAME")
+            except ValueError as error:
+                raise ValueError(f"permissions: {permission!r}: {error}") from None
+
+    def environment(self, own: Mapping[str, str]) -> dict[str, str]:
+        """The `env` table, with each `${NAME}` in it replaced by that variable of etdi's `own`."""
+
+        def value_of(match: re.Match[str]) -> str:
+            if match[1] not in own:
+                raise ConfigError(f"etdi.toml: a server's `env` uses the variable {match[1]}, which is not set")
+            return own[match[1]]
+
+        return {name: _VARIABLE.sub(value_of, value) for name, value in self.env.items()}
+
+    @property
+    def reachable(self) -> bool:
+        return bool(self.command or self.url)
+
+    @property
+    def group(self) -> str | None:
+        """Servers of one group are blocked together."""
+        return (self.host or "all") if self.scope == "all" else None
+
+    @property
+    def locked(self) -> bool:
+        """Whether it can be accepted only as part of the whole snapshot."""
+        return self.profile == "lockdown" or (self.profile == "strict" and self.group == "dsh")
+
+
+class ToolSettings(Section, frozen=True):
+    privilege: int = 0
+    labels: tuple[Literal["private", "untrusted", "egress"], ...] = ()
+    classification: str | None = None
+    action: Annotated[str, Meta(min_length=1)] | None = None
+    resources: tuple[Annotated[str, Meta(pattern="^/")], ...] = ()
+    names: tuple[Annotated[str, Meta(pattern="^/")], ...] = ()  # resources that are neither paths nor URLs
+    unchecked: tuple[Annotated[str, Meta(pattern="^/")], ...] = ()  # arguments that `policy check` need not report
+
+
+class ApprovalSettings(Section, frozen=True):
+    wait_seconds: Seconds = 50  # for an approver who is watching; many hosts give up on a call after 60
+    prompt_seconds: Seconds = 300  # for the host's own prompt
+    valid_seconds: Seconds = 600  # for a request to be answered, and for an answer to be used
+
+
+class _Tables(Shared, frozen=True):
+    """The keys that only the top of the file has."""
+
+    store: Annotated[str, Meta(pattern="^postgres(ql)?://")] | None = None
+    trust: Trust = Trust()
+    policy: Policy = Policy()
+    user: User = User()
+    approval: ApprovalSettings = ApprovalSettings()
+    session: SessionSettings = SessionSettings()
+    alerts: AlertSettings = AlertSettings()
+    audit: AuditSettings = AuditSettings()
+    console: ConsoleSettings = ConsoleSettings()
+    serve: Serve = Serve()
+    tools: dict[str, Object] = {}
+
+
+class _ConfigFile(_Tables, frozen=True):
+    servers: dict[str, Object] = {}
+
+
+class Config(_Tables, frozen=True, dict=True):
+    """For the keys that a server can override, ask `server`."""
+
+    defaults: Settings = Settings()
+    servers: dict[str, Settings] = {}
+
+    @cached_property
+    def slow(self) -> bool:
+        """Whether a check may wait on the network or on a program, and so must stay off an event loop."""
+        asks_a_provider = any(settings.contract or settings.token for settings in self.servers.values())
+        return bool(self.store or self.trust.slow or self.policy.slow or asks_a_provider)
+
+    @cached_property
+    def tracks_activity(self) -> bool:
+        return self.session.active or any(table.get("labels") for table in self.tools.values())
+
+    @property
+    def profiles(self) -> set[str]:
+        return {settings.profile for settings in (self.defaults, *self.servers.values())}
+
+    def server(self, name: str) -> Settings:
+        return self.servers.get(name, self.defaults)
+
+    def tool(self, server: str, tool: str) -> ToolSettings:
+        """All matching tables apply. Where they disagree, an exact name wins, then the later table."""
+        name = f"{server}/{tool}"
+        if name not in self._tools:
+            self._tools[name] = self._merge(name)
+        return self._tools[name]
+
+    @cached_property
+    def _tools(self) -> dict[str, ToolSettings]:
+        return {}
+
+    def _merge(self, name: str) -> ToolSettings:
+        merged: Object = {}
+        for pattern in sorted(self.tools, key=lambda pattern: pattern == name):
+            if names_tool(pattern, name):
+                merged.update(self.tools[pattern])
+        return msgspec.convert(merged, ToolSettings)
+
+
+def names_tool(pattern: str, tool: str) -> bool:
+    """Both are SERVER/TOOL. A server chooses its tools' names, so no part of one may pass for the server's name."""
+    parts = zip(tool.split("/", 1), pattern.split("/", 1), strict=False)  # a lone `*` has no second part
+    return pattern == tool or all(fnmatchcase(name, wanted) for name, wanted in parts)
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise UsageError(
+            f"{name!r} cannot name a server: start with a letter or digit, and use at most 128 letters,"
+            " digits, spaces and the characters . _ @ + -"
+        )
+    return name
+
+
+def parse(data: bytes, path: str) -> Config:
+    try:
+        raw = tomllib.loads(data.decode("utf-8-sig"))
+        file = convert_table(raw, _ConfigFile, "")
+        top = {key: raw[key] for key in Shared.__struct_fields__ if key in raw}
+        _check_profile(top, "")
+        servers = {}
+        for name, table in file.servers.items():
+            convert_table(table, Settings, f"servers.{check_name(name)}")
+            _check_profile(table, f"servers.{name}.")
+            servers[name] = _layered(top, table)
+        for pattern, table in file.tools.items():
+            if "/" not in pattern and pattern != "*":
+                raise UsageError(f"tools.{pattern}: name a tool as SERVER/TOOL")
+            convert_table(table, ToolSettings, f'tools."{pattern}"')
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: the file is not UTF-8; save it with that encoding") from None
+    except (tomllib.TOMLDecodeError, RecursionError, UsageError) as error:
+        raise ConfigError(f"{path}: {error}") from None
+    return Config(**{**asdict(file), "defaults": _layered(top, {}), "servers": servers})
+
+
+def _check_profile(table: Object, where: str) -> None:
+    """A profile's values are the strictest, so a leftover key beside it would quietly undo it."""
+    profile = table.get("profile", "standard")
+    for key, value in _PROFILES[profile].items():
+        if table.get(key, value) != value:
+            raise UsageError(
+                f'{where}{key}: "{table[key]}" would weaken profile = "{profile}", which sets "{value}";'
+                " remove one of the two"
+            )
+
+
+def _layered(top: Object, table: Object) -> Settings:
+    """A server's table, with the profile that it names, overrides the top."""
+    profile, own = (top | table).get("profile", "standard"), table.get("profile", "standard")
+    if table.get("host") == "dsh" and "profile" not in table:  # etdi writes this key, so it may only tighten
+        profile, own = "strict" if profile == "strict" else "lockdown", "lockdown"
+    return msgspec.convert({**_PROFILES[profile], **top, **_PROFILES[own], **table, "profile": profile}, Settings)
+
+
+def convert_table(table: Any, shape: type[T], where: str) -> T:
+    try:
+        return msgspec.convert(table, shape)
+    except msgspec.ValidationError as error:
+        problem, _, inner = str(error).partition(" - at `$")
+        key = (where + inner.rstrip("`")).lstrip(".")
+        problem = problem.replace("Object contains unknown field", "unknown key")
+        problem = problem.replace("Invalid enum value", "unknown value")
+        raise UsageError(f"{key}: {problem}" if key else problem) from None

@@ -1,0 +1,102 @@
+"""The tables [policy] and [user]."""
+
+import re
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta
+
+from etdi.core.config.section import Seconds, Section
+
+_SAFE_URL = re.compile(r"https://[^\s/]+(/\S*)?|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/\S*)?")
+_Part = Annotated[str, Meta(pattern=r"^(data|(args|user|time|location|device|session|chain)(\.[^.]+)?)$")]
+_SERVICE_KEYS = {
+    "cedar": {"signed_by"},
+    "opa": {"url", "token_variable", "context", "cache_seconds"},
+    "avp": {"url", "store_id", "region", "asking", "context", "cache_seconds"},
+}
+
+
+class User(Section, frozen=True):
+    id: str = ""
+    department: str = ""
+    clearance: Annotated[int, Meta(ge=0, le=2**31)] = 0  # a number, as Cedar cannot order strings
+    roles: tuple[str, ...] = ()
+    mfa: bool = False
+    training: tuple[str, ...] = ()
+
+
+class Location(Section, frozen=True):
+    name: str = ""
+    country: str = ""
+    groups: tuple[str, ...] = ()
+
+
+class Device(Section, frozen=True):
+    id: str = ""
+    managed: bool = False
+    encrypted: bool = False
+    compliant: bool = False
+
+
+class ClaimNames(Section, frozen=True):
+    """Which claim of a verified token holds each fact."""
+
+    department: str = "department"
+    clearance: str = "clearance"
+    training: str = "training"
+    location: str = "location"
+    device: str = "device"
+
+
+class Policy(Section, frozen=True):
+    engine: Literal["cedar", "opa", "avp"] = "cedar"
+    dry_run: bool = False
+    signed_by: tuple[str, ...] = ()  # files with public keys
+
+    timezone: str | None = None
+    location: Location = Location()
+    device: Device = Device()
+    claims: ClaimNames = ClaimNames()
+    classifications: dict[str, str] = {}
+    context_command: tuple[str, ...] = ()
+    context_seconds: Seconds = 60
+    timeout_seconds: Annotated[float, Meta(gt=0, le=60)] = 3
+
+    url: str | None = None
+    token_variable: str | None = None
+    store_id: str | None = None
+    region: str | None = None
+    asking: tuple[str, ...] = ()  # Verified Permissions returns no annotations, so these ids stand for `@ask`
+    context: Annotated[tuple[_Part, ...], Meta(min_length=1)] | None = None  # what to send; None for all
+    cache_seconds: Annotated[float, Meta(ge=0, le=60)] = 0
+
+    def __post_init__(self) -> None:
+        for key in sorted(set().union(*_SERVICE_KEYS.values()) - _SERVICE_KEYS[self.engine]):
+            if getattr(self, key):
+                raise ValueError(f'`{key}` does not apply to engine = "{self.engine}"')
+        needed = {"opa": "url", "avp": "store_id"}.get(self.engine)
+        if needed and not getattr(self, needed):
+            raise ValueError(f'engine = "{self.engine}" needs `{needed}`')
+        if self.url and not _SAFE_URL.fullmatch(self.url):
+            raise ValueError("`url` must be https, or http on this machine")
+        try:
+            _ = urlsplit(self.url or "").port
+        except ValueError:
+            raise ValueError("`url` has a malformed host or port") from None
+        if self.timezone is not None:
+            from zoneinfo import ZoneInfo
+
+            try:
+                ZoneInfo(self.timezone)
+            except (KeyError, ValueError, OSError):
+                raise ValueError("`timezone` must name a zone such as Europe/Berlin") from None
+
+    @property
+    def slow(self) -> bool:
+        return self.engine != "cedar" or bool(self.context_command)
+
+    @property
+    def required(self) -> bool:
+        """Whether having no policy files is not the same as having no policy."""
+        return self.engine != "cedar" or bool(self.signed_by)

@@ -1,0 +1,92 @@
+"""The form in which definitions are compared: all that is not a difference is taken out here."""
+
+import base64
+from typing import Any
+
+from etdi.core import jsontext
+from etdi.core.jsontext import Object
+
+SIGNATURE = "etdi/signature"
+TOKEN = "etdi/token"
+
+_RENEWED_CLAIMS = {"iat", "nbf", "exp", "jti", "uti", "aio", "rh"}  # the last three are Entra's nonces
+_SCHEMA_MAPS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_SCHEMA_DATA = {"const", "default", "enum", "examples"}
+_EXECUTIONS = [None, {}, *({"taskSupport": word} for word in ("forbidden", "optional", "required"))]
+
+
+def normalise(definition: Object) -> Object:
+    normal: Object = _numbers(_with_claims(definition, SIGNATURE, TOKEN))
+    normal.pop("execution", None)
+    for key in normal.keys() & {"inputSchema", "outputSchema"}:
+        normal[key] = _schema(normal[key])
+    return normal
+
+
+def storable(definition: Object) -> Object:
+    """A tool's token is a credential, so only its claims are kept."""
+    return _with_claims(definition, TOKEN)
+
+
+def showable(definition: Object) -> Object:
+    """The definition itself, unless a part that comparison skips must be kept from the host."""
+    if definition.get("execution") not in _EXECUTIONS:
+        definition = _without(definition, "execution")
+    if TOKEN in meta(definition):
+        definition = {**definition, "_meta": _without(meta(definition), TOKEN)}
+    return definition
+
+
+def meta(definition: Object) -> Object:
+    value = definition.get("_meta")
+    return value if isinstance(value, dict) else {}
+
+
+def _without(members: Object, key: str) -> Object:
+    return {name: value for name, value in members.items() if name != key}
+
+
+def _with_claims(definition: Object, *keys: str) -> Object:
+    for key in keys:
+        if isinstance(token := meta(definition).get(key), str):
+            claims = _lasting_claims(token)
+            if claims is not None or key == TOKEN:
+                definition = {**definition, "_meta": {**meta(definition), key: {"claims": claims}}}
+    return definition
+
+
+def _lasting_claims(token: str) -> Object | None:
+    """Unverified, which is enough to compare. Whether they are true is another check's job."""
+    try:
+        header, payload, signature = token.split(".")
+        if not (header + signature).replace("-", "").replace("_", "").isalnum():
+            return None
+        claims = jsontext.parse(base64.b64decode(payload + "=" * (-len(payload) % 4), b"-_", validate=True))
+        return {name: value for name, value in claims.items() if name not in _RENEWED_CLAIMS}
+    except (ValueError, AttributeError):
+        return None
+
+
+def _numbers(value: Any) -> Any:
+    """1.0 and 1 are one JSON number, and SDKs write either."""
+    if isinstance(value, dict):
+        return {key: _numbers(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_numbers(child) for child in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _schema(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_schema(child) for child in schema]
+    if isinstance(schema, dict):
+        return {key: _keyword(key, value) for key, value in schema.items()}
+    return schema
+
+
+def _keyword(key: str, value: Any) -> Any:
+    if key == "required" and isinstance(value, list) and all(isinstance(name, str) for name in value):
+        return sorted(value)
+    if key in _SCHEMA_MAPS and isinstance(value, dict):
+        return {name: _schema(child) for name, child in value.items()}
+    return value if key in _SCHEMA_DATA else _schema(value)

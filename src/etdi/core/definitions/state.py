@@ -1,0 +1,116 @@
+"""All that is known of one server, and how seeing and accepting change it."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from etdi.core import limits
+from etdi.core.definitions.baseline import Accepted, Baseline, Source, fingerprint
+from etdi.core.definitions.snapshot import Snapshot, View
+
+
+class State(StrEnum):
+    UNREVIEWED = "unreviewed"
+    ACCEPTED = "accepted"
+    DRIFTED = "drifted"
+    INVALID = "invalid"
+
+
+class LastSeen(Struct, frozen=True):
+    """What one view was last shown. It authorises nothing: a gate decides on its own live list."""
+
+    view: View
+    snapshot: Snapshot | None  # None once another view has seen these definitions change
+    basis: str = ""  # the digest of the accepted snapshot that this view last equalled
+
+
+class Removal(Struct, frozen=True):
+    """An accepted server left a group with `scope = "all"`, and the user has not accepted that yet."""
+
+    group: str
+    tools: tuple[str, ...]
+
+
+class ServerState(Struct, frozen=True, dict=True):
+    name: str
+    baseline: Baseline | None = None
+    invalid: bool = False  # a baseline is stored, and failed verification
+    sightings: dict[str, LastSeen] = {}  # by view key, oldest first
+    source: Source = {}
+    removal: Removal | None = None
+    served_by: tuple[str, ...] = ()  # the URL or the package URL that `source` was last reached by
+    once_excluded: frozenset[str] = frozenset()  # stands in for the exclusions of a forgotten or damaged baseline
+
+    @property
+    def excluded(self) -> frozenset[str]:
+        """The tools that the next acceptance keeps hidden, unless the user includes them."""
+        return self.baseline.excluded if self.baseline else self.once_excluded
+
+    @property
+    def present(self) -> bool:
+        return bool(self.baseline or self.invalid or self.sightings)
+
+    def comparisons(self) -> Iterator[tuple[View, Snapshot | None, Snapshot]]:
+        """Each view, with its accepted and its current snapshot."""
+        for sighting in self.sightings.values():
+            if current := sighting.snapshot:
+                yield sighting.view, self.applicable(sighting.view, current), current
+
+    def applicable(self, view: View, current: Snapshot | None) -> Snapshot | None:
+        sighting = self.sightings.get(view.key)
+        basis = sighting.basis if sighting else ""
+        return self.baseline.applicable(view, current, basis) if self.baseline else None
+
+    @cached_property
+    def current(self) -> list[Snapshot]:
+        """The distinct snapshots on show now, the latest last."""
+        seen = {now.digest: now for _, _, now in self.comparisons()}
+        if not seen and self.baseline:
+            return [entry.snapshot for entry in self.baseline.accepted]
+        return list(seen.values())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.current, self.source)
+
+    @cached_property
+    def state(self) -> State:
+        if self.baseline is None:
+            return State.INVALID if self.invalid else State.UNREVIEWED
+        same = all(old and old.digest == new.digest for _, old, new in self.comparisons())
+        return State.ACCEPTED if same and self.source == self.baseline.source else State.DRIFTED
+
+    def seeing(self, view: View, snapshot: Snapshot) -> "ServerState":
+        sightings = dict(self.sightings)
+        before = sightings.pop(view.key, LastSeen(view, None))
+        accepted = self.applicable(view, snapshot)
+        if before.snapshot and before.snapshot.digest != snapshot.digest:
+            # Views that were shown the same have most likely changed too. Their next list will tell.
+            for key, other in sightings.items():
+                if other.snapshot and other.snapshot.digest == before.snapshot.digest:
+                    sightings[key] = replace(other, snapshot=None)
+        basis = snapshot.digest if accepted and accepted.digest == snapshot.digest else before.basis
+        sightings[view.key] = LastSeen(view, snapshot, basis)
+        return replace(self, sightings=dict(list(sightings.items())[-limits.VIEWS :]))
+
+    def accepting(self, excluded: frozenset[str], time: str) -> "ServerState":
+        """Accept what is on show. A snapshot that was changed is dropped, so no server can go back to it."""
+        current = [(view, now) for view, _, now in self.comparisons()]
+        shown = {view.key for view, _ in current}
+        entries: dict[str, Accepted] = {}
+        if self.baseline:
+            bound = (self.baseline.bound(view, self.sightings[view.key].basis) for view, _ in current)
+            superseded = {old.digest for old in bound if old} - {now.digest for _, now in current}
+            for entry in self.baseline.accepted:
+                if entry.snapshot.digest not in superseded:
+                    views = tuple(view for view in entry.views if view.key not in shown)
+                    entries[entry.snapshot.digest] = Accepted(entry.snapshot, views)
+        for view, now in current:
+            earlier = entries.pop(now.digest, Accepted(now, ()))
+            kept = replace(now, info=earlier.snapshot.info)  # a review shows new prose there only with a real change
+            entries[now.digest] = Accepted(kept, (*earlier.views, view))
+        baseline = Baseline(tuple(entries.values()), excluded, self.source, time)
+        return replace(self, baseline=baseline, invalid=False, removal=None, once_excluded=excluded)

@@ -1,0 +1,101 @@
+"""Strict reading and canonical writing of JSON."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+import msgspec
+
+from etdi.core import limits
+
+Object = dict[str, Any]
+
+
+class BadJson(ValueError):
+    """The text is not JSON. The message quotes none of it."""
+
+
+class AmbiguousJson(BadJson):
+    """The text is JSON that two parsers could read in two ways, or that is past a limit."""
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> Object:
+    members = dict(pairs)
+    if len(members) != len(pairs):
+        raise AmbiguousJson("an object has a duplicate key")
+    return members
+
+
+def _no_constant(_name: str) -> NoReturn:
+    raise BadJson("NaN and Infinity are not JSON")
+
+
+# Faster parsers refuse the lone surrogates that JavaScript peers write when they cut a string.
+_decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_no_constant)
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+_compact = json.JSONEncoder(separators=(",", ":"))
+
+
+def parse(data: bytes) -> Any:
+    too_deep = f"it is nested deeper than {limits.NESTING} levels"
+    try:
+        value = _decoder.decode(data.decode())
+    except BadJson:
+        raise
+    except RecursionError:
+        raise AmbiguousJson(too_deep) from None
+    except ValueError:
+        raise BadJson("it is not valid JSON in UTF-8") from None
+    if len(data) > 2 * limits.NESTING and data.count(b"{") + data.count(b"[") > limits.NESTING and _too_deep(value):
+        raise AmbiguousJson(too_deep)
+    return value
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limits.NESTING):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def has_case_twin(members: Iterable[str], known: dict[str, str]) -> bool:
+    """Go's and .NET's parsers match keys without regard to case, so `Name` could stand for `name`.
+
+    `known` comes from `folded`.
+    """
+    seen = dict(known)
+    for key in members:  # noqa: SIM110 - twice as quick as `any`, and it runs on every message
+        if seen.setdefault(key.casefold(), key) != key:
+            return True
+    return False
+
+
+def folded(*keys: str) -> dict[str, str]:
+    return {key.casefold(): key for key in keys}
+
+
+def compact(value: Any) -> str:
+    return _compact.encode(value)
+
+
+def quick(value: Any) -> bytes:
+    """Several times faster than `compact`, for a value that is etdi's own or is known to be plain."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # a lone surrogate
+        return compact(value).encode()
+
+
+def canonical(value: Any) -> str:
+    """Stored fingerprints depend on this form, so it must never change."""
+    return _canonical.encode(value)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()

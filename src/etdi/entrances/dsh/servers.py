@@ -1,0 +1,100 @@
+"""Joins DSH's registry with etdi's servers.
+
+A wrapped server is judged by what its gateway saw on the wire. Any other is pinned on the registry's view, which
+lacks titles, annotations, signatures and some output schemas. Its name in etdi says so.
+"""
+
+import re
+
+from etdi.core.definitions.comparison import Comparison
+from etdi.core.definitions.snapshot import PLAIN_VIEW, Snapshot, View
+from etdi.core.definitions.state import State
+from etdi.entrances.dsh.registry import UNWRAPPED, RegisteredTool, Registry, public_name
+from etdi.features.hosts import settings
+from etdi.features.hosts.removals import depart, notice
+from etdi.features.hosts.targets import is_ours
+from etdi.features.hosts.wrapping import wrapping_of
+from etdi.gate import Gate
+from etdi.store.home import Home
+
+_VIEW = View("", {"dsh-registry": {}})
+_NO_TOOLS = Snapshot()
+
+
+def _unwrapped_name(server: str) -> str:
+    return re.sub(r"^(?!\w)|[^\w-]", "_", server)[:100] + UNWRAPPED
+
+
+class ServerMap:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._gates: dict[str, Gate] = {}
+        self._registry = Registry()
+        self._wrapped: dict[str, str] = {}  # etdi's name for each of DSH's
+        self._unwrapped: dict[str, Snapshot] = {}  # by etdi's name
+
+    def gate(self, name: str) -> Gate:
+        if name not in self._gates:
+            self._gates[name] = Gate(self._home, name)
+        return self._gates[name]
+
+    def update(self, registry: Registry, *, settled: bool = True) -> None:
+        """Record what the registry shows. Until it has `settled`, a missing server may only be connecting."""
+        home, self._registry = self._home, registry
+        notice(home)
+        rows = {row.server: wrapping_of({"command": row.command, "args": row.args}) for row in registry.rows}
+        self._wrapped = {server: found[0].name for server, found in rows.items() if found and is_ours(home, found[0])}
+        listed = {_unwrapped_name(key): now for key, now in registry.snapshots().items() if key not in self._wrapped}
+        if new := [name for name in listed if not home.config().server(name).host]:
+            settings.update(home, join_dsh=new)
+        # The gate's verdicts are kept for as long as it is given the very same snapshot.
+        self._unwrapped = {
+            name: old if (old := self._unwrapped.get(name)) == now else now for name, now in listed.items()
+        }
+        for name, snapshot in self._unwrapped.items():
+            self.gate(name).standings.observe(_VIEW, snapshot)
+        for name in home.config().servers if settled else ():
+            if name.endswith(UNWRAPPED) and name not in listed:
+                self._missing(name)
+
+    def _missing(self, name: str) -> None:
+        """Its tools count as removed, which is drift. If it comes back as it was, nothing is lost."""
+        self.gate(name).standings.observe(_VIEW, _NO_TOOLS)
+        if self._home.servers.get(name).state in (State.ACCEPTED, State.UNREVIEWED):
+            depart(self._home, name, drift=False)
+
+    def public_names(self) -> dict[tuple[str, str], str]:
+        """By etdi's name for the server and the raw name: of tools in the registry, and those kept out of it."""
+        names = {}
+        for tool in self._registry.tools:
+            server, raw = self._registry.split(tool)
+            if server not in self._wrapped:
+                names[_unwrapped_name(server), raw] = tool.name
+        for server, name in self._wrapped.items():
+            record = self._home.servers.get(name)
+            accepted = [entry.snapshot for entry in record.baseline.accepted] if record.baseline else []
+            for snapshot in (*accepted, *record.current):
+                names |= {(name, raw): public_name(server, raw) for raw in snapshot.tools}
+        return names
+
+    def find(self, public: str) -> tuple[str, str]:
+        """etdi's name for the server, and the raw name. What the registry holds goes first, as that is what runs."""
+        registered = next((tool for tool in self._registry.tools if tool.name == public), None)
+        server, raw = self._registry.split(registered or RegisteredTool(public))
+        if server not in self._wrapped:
+            return _unwrapped_name(server), raw
+        name = self._wrapped[server]
+        return next(
+            (key for key, known in self.public_names().items() if (key[0], known) == (name, public)), (name, raw)
+        )
+
+    def standing(self, name: str) -> Comparison:
+        """A wrapped server's gateway lists it again when the call arrives, and has the last word."""
+        standings = self.gate(name).standings
+        if name.endswith(UNWRAPPED):
+            return standings.of(_VIEW, self._unwrapped.get(name, _NO_TOOLS))
+        with self._home.database.transaction():
+            record = self._home.servers.get(name)
+            standings.identify(record.source, record.served_by)
+        seen = [(view, now) for view, _, now in record.comparisons()]
+        return standings.of(*seen[-1]) if seen else standings.of(PLAIN_VIEW, None)

@@ -1,0 +1,65 @@
+"""`etdi publish`: a relay on stdio that changes nothing but the results that hold a part of the manifest."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import IO
+
+from etdi.core import jsontext, masking
+from etdi.core.errors import ServerError
+from etdi.entrances.sdk.attach import METHODS, Attacher
+from etdi.wire import envelopes
+from etdi.wire.messages import Id, as_id
+
+
+def publish(attacher: Attacher, command: Sequence[str], env: Mapping[str, str]) -> int:
+    """Returns the server's exit status."""
+    program = shutil.which(command[0]) or command[0]  # Windows does not find `npx.cmd` by the name `npx`
+    try:
+        server = subprocess.Popen([program, *command[1:]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
+    except OSError as error:
+        raise ServerError(f"the server could not be started: {masking.program(command[0])}: {error.strerror}") from None
+    assert server.stdin and server.stdout
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda _number, _frame: server.terminate())
+    pending: dict[Id | None, str] = {}  # the method of each request whose result may be changed
+    # Not sys.stdin, whose lock a thread that is still reading would hold while Python exits.
+    requests = os.fdopen(os.dup(0), "rb")
+    threading.Thread(target=_pass_requests, args=(requests, server.stdin, pending), daemon=True).start()
+    try:
+        for line in server.stdout:
+            sys.stdout.buffer.write(_attached(line, pending, attacher) if pending else line)
+            sys.stdout.buffer.flush()
+    except OSError:  # the client has left
+        server.terminate()
+    status = server.wait()
+    return status if status >= 0 else 128 - status
+
+
+def _pass_requests(requests: IO[bytes], server: IO[bytes], pending: dict[Id | None, str]) -> None:
+    with suppress(OSError), server:
+        for line in requests:
+            parts = envelopes.members(line) or {}
+            if (method := envelopes.value(parts.get("method"))) in METHODS and "id" in parts:
+                pending[as_id(envelopes.value(parts["id"]))] = method
+            server.write(line)
+            server.flush()
+
+
+def _attached(line: bytes, pending: dict[Id | None, str], attacher: Attacher) -> bytes:
+    parts = envelopes.members(line) or {}
+    request = as_id(envelopes.value(parts.get("id")))
+    if "method" in parts or request not in pending:
+        return line
+    method = pending.pop(request)
+    with suppress(jsontext.BadJson):  # a list with two readings must not be signed in one of them
+        if isinstance(result := jsontext.parse(parts.get("result", b"")), dict):
+            attached = attacher.to(method, result)
+            if attached != result:
+                return envelopes.join(parts | {"result": jsontext.compact(attached).encode()}) + b"\n"
+    return line

@@ -1,0 +1,133 @@
+"""The gateway as an OAuth resource server (RFC 6750 and RFC 9728). A token goes no further than this."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from etdi.core.config.serve import Auth
+from etdi.core.errors import ConfigError
+from etdi.core.jsontext import Object
+from etdi.entrances.serve.refusal import RETRY, Refusal
+from etdi.entrances.serve.visitor import Visitor
+from etdi.net.basics import is_private, trusting
+from etdi.net.oauth.issuer import BadToken, Issuer, ProviderError, scopes
+from etdi.wire.messages import INTERNAL_ERROR
+
+METADATA = "/.well-known/oauth-protected-resource"
+
+_CLIENT_CLAIMS = ("client_id", "azp", "cid", "appid")  # RFC 9068's, then Keycloak's and Auth0's, Okta's, Entra's
+_SCOPE = re.compile(r"[!#-\[\]-~]+")
+
+
+def server_path(name: str) -> str:
+    return f"/servers/{quote(name, safe='@+')}/mcp"
+
+
+class Authenticator:
+    def __init__(self, url: str, settings: Auth, home: Path) -> None:
+        for key, address in (("url", url), ("auth.issuer", settings.issuer), ("auth.jwks_url", settings.jwks_url)):
+            if address and not is_private(address):
+                raise ConfigError(f"etdi.toml: serve.{key}: tokens need https, except on loopback")
+        self._url, self._settings = url, settings
+        self._ca_file = settings.ca_file and str(home / Path(settings.ca_file).expanduser())
+        trusting(self._ca_file)  # a wrong file stops the start
+        self._client: tuple[str, str] | None = None
+        if settings.client_id and settings.client_secret_env:
+            # Taken out of the environment, which every local server inherits.
+            if not (secret := os.environ.pop(settings.client_secret_env, "")):
+                raise ConfigError(f"etdi.toml: serve.auth.client_secret_env: {settings.client_secret_env} is not set")
+            self._client = settings.client_id, secret
+        self._issuers: dict[str, Issuer] = {}  # by audience
+        # Threads of its own, so that a slow provider holds up no call of a user whose token is known.
+        self._threads = ThreadPoolExecutor(8, "etdi-tokens")
+
+    def metadata(self, server: str) -> Object:
+        wanted = self._to_request(server, self._settings.scopes)
+        return {
+            "resource": self._url + server_path(server),
+            "authorization_servers": [self._settings.issuer],
+            "bearer_methods_supported": ["header"],
+            **({"scopes_supported": wanted} if wanted else {}),
+        }
+
+    async def visitor(self, server: str, authorization: str) -> Visitor:
+        scheme, _, token = authorization.partition(" ")
+        if scheme.lower() != "bearer":
+            raise self._challenge(server, 401, None, "sign in first", self._settings.scopes)
+        issuer, token = self._issuer(server), token.strip()
+        try:
+            loop = asyncio.get_running_loop()
+            claims = issuer.cached(token) or await loop.run_in_executor(self._threads, issuer.verify, token)
+            visitor = identify(claims, self._settings)
+        except BadToken as error:
+            raise self._challenge(server, 401, "invalid_token", str(error), self._settings.scopes) from None
+        except ProviderError as error:  # not 401, which would have every host sign in again
+            raise Refusal(503, f"the token cannot be checked: {error}", RETRY, INTERNAL_ERROR) from None
+        if missing := set(self._settings.scopes).difference(visitor.scopes or ()):
+            raise self.lacks(server, visitor, missing)
+        return visitor
+
+    def lacks(self, server: str, visitor: Visitor, missing: Iterable[str]) -> Refusal:
+        """Asks for the token's scopes too, because older hosts request only what a challenge names."""
+        wanted = sorted({*missing, *(visitor.scopes or ())} - {"offline_access"})  # MCP: no resource needs that one
+        return self._challenge(server, 403, "insufficient_scope", "the token lacks a scope that this needs", wanted)
+
+    def _challenge(self, server: str, status: int, error: str | None, reason: str, wanted: Iterable[str]) -> Refusal:
+        fields = {
+            "error": error,
+            "error_description": error and reason,
+            "scope": " ".join(self._to_request(server, wanted)),
+            "resource_metadata": self._url + METADATA + server_path(server),
+        }
+        challenge = ", ".join(f'{key}="{value}"' for key, value in fields.items() if value)
+        return Refusal(status, reason, {"WWW-Authenticate": f"Bearer {challenge}"})
+
+    def _to_request(self, server: str, names: Iterable[str]) -> list[str]:
+        """A provider's signed permissions are foreign text, and only what can be a scope goes into a header."""
+        prefix = f"{self._url}{server_path(server)}/" if self._settings.qualify_scopes else ""
+        return [prefix + name for name in names if _SCOPE.fullmatch(name)]
+
+    def _issuer(self, server: str) -> Issuer:
+        settings = self._settings
+        audience = settings.audience or self._url + server_path(server)
+        if audience not in self._issuers:
+            self._issuers[audience] = Issuer(
+                settings.issuer,
+                audience,
+                jwks_url=settings.jwks_url,
+                introspection=self._client,
+                max_lifetime=settings.max_token_seconds,
+                setting="serve.auth.max_token_seconds",
+                ca_file=self._ca_file,
+                require_at_jwt=settings.require_at_jwt,
+            )
+        return self._issuers[audience]
+
+
+def identify(claims: Object, settings: Auth) -> Visitor:
+    """Who a verified token stands for."""
+    user, roles = _claim(claims, settings.user_claim), _claim(claims, settings.roles_claim)
+    if not (user and isinstance(user, str)):  # an empty name would be the owner of the home
+        raise BadToken("the token names no user; serve.auth.user_claim says which claim does")
+    return Visitor(
+        user=user,
+        claims=claims,
+        roles=tuple(role for role in (roles if isinstance(roles, list) else [roles]) if isinstance(role, str)),
+        scopes=scopes(claims),
+        is_tool=any(claims.get(name) in settings.tool_clients for name in _CLIENT_CLAIMS),
+    )
+
+
+def _claim(claims: Object, name: str) -> Any:
+    """The claim of that very name, which may be a URL, or else one at a dotted path."""
+    if name in claims:
+        return claims[name]
+    value: Any = claims
+    for key in name.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,253 @@
+"""/servers/NAME/mcp. A request passes these in order, and then meets the gate as it would under `etdi run`.
+
+1. `Host` and `Origin`.
+2. The server is configured.
+3. The token.
+4. The caller's quota.
+5. The body: its size, its pace and its form.
+6. The headers agree with the body, or the session is the caller's own.
+"""
+
+import logging
+import math
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+from msgspec.structs import replace
+from starlette.types import Receive, Scope, Send
+
+from etdi.core.config import Settings
+from etdi.core.config.serve import Serve
+from etdi.core.errors import EtdiError, explain
+from etdi.core.verdict import Code
+from etdi.entrances.serve import inbound
+from etdi.entrances.serve.aliases import LISTEN
+from etdi.entrances.serve.auth import Authenticator
+from etdi.entrances.serve.channels import Channel, Stateful, Stateless
+from etdi.entrances.serve.exchange import KEEP_ALIVE_SECONDS, HttpExchange, Left, StreamReader
+from etdi.entrances.serve.pool import Key, Pool
+from etdi.entrances.serve.quota import Quota
+from etdi.entrances.serve.refusal import RETRY, Refusal
+from etdi.entrances.serve.streams import Stream
+from etdi.entrances.serve.telemetry import RequestLog, Telemetry
+from etdi.entrances.serve.visitor import HEADERS_DISAGREE, Visitor
+from etdi.store.home import Home
+from etdi.wire import messages
+from etdi.wire.messages import INTERNAL_ERROR, BadMessage, Notification, Request, Response
+
+log = logging.getLogger("etdi")
+
+# A stream's status cannot be changed once it has begun, so it waits this long for a denial that needs another.
+_VERDICT_SECONDS = 2.0
+
+
+class _HttpRequest(Struct, frozen=True):
+    """A request that has passed the first four checks."""
+
+    exchange: HttpExchange
+    headers: inbound.Headers
+    visitor: Visitor
+    key: Key
+    settings: Settings
+
+    @property
+    def expiry(self) -> float:
+        """A stream that only listens would otherwise outlive its token."""
+        return float(self.visitor.claims["exp"]) if self.visitor.claims else math.inf
+
+
+class Endpoint:
+    def __init__(self, home: Home, url: str, settings: Serve, telemetry: Telemetry) -> None:
+        self._home, self._settings, self._telemetry = home, settings, telemetry
+        self.site = inbound.Site(url, settings)
+        self.auth = Authenticator(url, settings.auth, home.path) if settings.auth else None
+        self.pool = Pool(home, settings, telemetry)
+        self.quota = Quota(settings.max_user_requests, settings.max_user_rate)
+        self.unverified = Quota(settings.max_user_requests, None)  # by address
+        self.stopping = False
+        self.open_requests = 0
+        telemetry.metrics.open_requests.set_function(lambda: self.open_requests)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        visit, started = RequestLog(scope["method"], scope["client"][0] if scope["client"] else ""), time.monotonic()
+        exchange = HttpExchange(receive, send, visit)
+        self.open_requests += 1
+        try:
+            await self._admit(scope, exchange)
+        except Left:
+            pass
+        except Exception as error:
+            refusal = _refusal(error)
+            visit.reason = str(refusal)
+            if not exchange.started:
+                request = visit.request.id if visit.request else None
+                request = error.request if isinstance(error, BadMessage) else request
+                await exchange.answer(refusal.status, refusal.body(request), refusal.headers)
+        finally:
+            self.open_requests -= 1
+            self._telemetry.served(visit, time.monotonic() - started)
+
+    def configured(self, name: str) -> Settings:
+        settings = self._home.config().server(name)
+        if not settings.reachable:
+            raise Refusal(404, "no server of that name is configured")
+        return settings
+
+    async def _admit(self, scope: Scope, exchange: HttpExchange) -> None:
+        visit, headers = exchange.visit, inbound.read_headers(scope["headers"])
+        visit.traceparent = headers.get("traceparent", "")
+        # 1
+        self.site.check(headers)
+        # 2
+        settings = self.configured(scope["path_params"]["name"])
+        visit.server = scope["path_params"]["name"]
+        # 3
+        visitor = Visitor()
+        if self.auth:
+            self.unverified.enter(visit.peer, time.monotonic())
+            try:
+                visitor = await self.auth.visitor(visit.server, headers.get("authorization", ""))
+            finally:
+                self.unverified.leave(visit.peer)
+        visit.user = visitor.user
+        # 4
+        self.quota.enter(visitor.user, time.monotonic())
+        try:
+            errand = _HttpRequest(
+                exchange, headers, visitor, Key(visit.server, visitor.user, visitor.is_tool), settings
+            )
+            await (self._post(errand) if visit.verb == "POST" else self._get_or_delete(errand))
+        finally:
+            self.quota.leave(visitor.user, exchange.size)
+
+    async def _post(self, errand: _HttpRequest) -> None:
+        exchange, headers, limits = errand.exchange, errand.headers, self._settings
+        # 5
+        inbound.check_media(headers)
+        body = await exchange.read(
+            headers.get("content-length", ""),
+            limits.max_body_bytes,
+            limits.read_seconds,
+            lambda size: self.quota.hold(errand.key.user, size),
+        )
+        message = messages.parse(body)
+        if isinstance(message, Request):
+            exchange.visit.request = message
+            if self.stopping:  # answers and cancellations still pass, for the calls that are running
+                raise Refusal(503, "the gateway is stopping", RETRY, INTERNAL_ERROR)
+        # 6
+        if inbound.is_stateless(headers, message):
+            await self._stateless(errand, message)
+        elif isinstance(message, Request) and message.method == "initialize":
+            await self._initialize(errand, message)
+        elif isinstance(message, Request):
+            await self._in_session(errand, message)
+        else:
+            with (channel := self._session(errand)).in_use():
+                channel.tell(message, errand.visitor)
+            await exchange.answer(202)
+
+    async def _stateless(self, errand: _HttpRequest, request: Request | Notification | Response) -> None:
+        if isinstance(request, Notification):  # this era defines none, and an id in one could be another host's
+            return await errand.exchange.answer(202)
+        if isinstance(request, Response):
+            raise Refusal(400, "a client sends no responses in this protocol version")
+        inbound.check_stateless(errand.headers, request)
+        key, visitor = errand.key, replace(errand.visitor, mirrored=errand.headers)
+        channel = self.pool.find(key, errand.settings, Stateless)
+        channel = channel or self.pool.open(key, errand.settings, request.view.protocol, Stateless)
+        with channel.in_use():
+            await self.pool.started(key)
+            with _following(errand, channel, channel.request(request, visitor)) as follower:
+                await follower.wait(KEEP_ALIVE_SECONDS)
+                self._check_verdict(errand, follower)
+                if (reply := follower.stream.reply) and follower.stream.unread == 1:
+                    status = inbound.stateless_status(reply.error_code)
+                    await errand.exchange.answer(status, follower.stream.take()[0][1])
+                else:
+                    await errand.exchange.events(
+                        follower, until=errand.expiry if request.method == LISTEN else math.inf
+                    )
+        if request.method == "server/discover" and not (channel.has_served or channel.visitors):
+            channel.close()  # a server of the older era: the host will start another with `initialize`
+        return None
+
+    async def _initialize(self, errand: _HttpRequest, hello: Request) -> None:
+        key = replace(errand.key, session=secrets.token_urlsafe(24))
+        # Made-up versions must neither multiply a shared server's processes nor reach its stateless one.
+        version = hello.view.protocol if hello.view.protocol in inbound.SESSION_VERSIONS else "other"
+        channel = self.pool.open(key, errand.settings, version, Stateful)
+        channel.primes = hello.view.protocol >= "2025-11-25"
+        with channel.in_use():
+            await self.pool.started(key)
+            with _following(errand, channel, channel.request(hello, errand.visitor)) as follower:
+                await follower.wait(None)
+                reply = follower.stream.reply
+                if reply is None or reply.is_error:
+                    channel.close()
+                if reply:
+                    session = {} if reply.is_error else {inbound.SESSION: key.session}
+                    await errand.exchange.answer(200, follower.stream.take()[-1][1], session)
+
+    async def _in_session(self, errand: _HttpRequest, request: Request) -> None:
+        channel = self._session(errand)
+        with channel.in_use(), _following(errand, channel, channel.request(request, errand.visitor)) as follower:
+            await follower.wait(_VERDICT_SECONDS if self.auth and request.method == "tools/call" else 0)
+            self._check_verdict(errand, follower)
+            await errand.exchange.events(follower, prime=channel.primes)
+
+    async def _get_or_delete(self, errand: _HttpRequest) -> None:
+        verb, headers = errand.exchange.visit.verb, errand.headers
+        if verb not in ("GET", "DELETE") or inbound.is_stateless(headers) or inbound.SESSION not in headers:
+            raise Refusal(405, "outside a session, only POST is served", {"Allow": "POST"})
+        channel = self._session(errand)
+        if verb == "DELETE":
+            channel.close()
+            return await errand.exchange.answer(200)
+        if not inbound.accepts(headers, "text/event-stream"):
+            raise Refusal(406, "the client must accept text/event-stream")
+        with channel.in_use(), _following(errand, channel, channel.listen(headers.get("last-event-id"))) as follower:
+            return await errand.exchange.events(follower, prime=channel.primes, until=errand.expiry)
+
+    def _session(self, errand: _HttpRequest) -> Stateful:
+        if not (session := errand.headers.get(inbound.SESSION)):
+            raise Refusal(400, "the request needs the Mcp-Session-Id that `initialize` gave")
+        if channel := self.pool.find(replace(errand.key, session=session), errand.settings, Stateful):
+            return channel
+        raise Refusal(404, "the session has ended, or is not this user's; start another with `initialize`")
+
+    def _check_verdict(self, errand: _HttpRequest, follower: StreamReader) -> None:
+        """Two of the gate's denials are HTTP's business."""
+        if not follower.reading:
+            raise Left
+        for denial in errand.visitor.denials:
+            if denial is HEADERS_DISAGREE:
+                raise Refusal(400, "the Mcp-Param headers do not match the arguments", code=inbound.HEADER_MISMATCH)
+            if self.auth and denial.code is Code.POLICY_DENIED and "scopes" in denial.detail:
+                follower.stream.take()
+                raise self.auth.lacks(errand.key.server, errand.visitor, denial.detail["scopes"])
+
+
+@contextmanager
+def _following(errand: _HttpRequest, channel: Channel, stream: Stream) -> Iterator[StreamReader]:
+    follower = errand.exchange.follow(stream)
+    try:
+        yield follower
+    finally:
+        follower.close()
+        channel.left(stream)
+        errand.exchange.visit.code = errand.visitor.denials[-1].code if errand.visitor.denials else ""
+
+
+def _refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, BadMessage):
+        return Refusal(400, str(error), code=error.code)
+    # The cause may name the operator's files, and the client may be a stranger.
+    log.error("%s", explain(error))
+    status = 503 if isinstance(error, EtdiError) else 500
+    return Refusal(status, "the gateway cannot serve this now; its log says why", RETRY, INTERNAL_ERROR)

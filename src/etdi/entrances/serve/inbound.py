@@ -1,0 +1,133 @@
+"""What a request's headers must say, of where it comes from and of its body."""
+
+import base64
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from urllib.parse import urlsplit
+
+from etdi.core.config.serve import Serve
+from etdi.core.jsontext import Object
+from etdi.entrances.serve.refusal import Refusal
+from etdi.wire import messages, mirror
+from etdi.wire.greeting import STATELESS_VERSION
+from etdi.wire.messages import Notification, Request, Response
+
+Headers = dict[str, str]  # by lower-case name
+
+HEADER_MISMATCH = -32020
+SESSION = "mcp-session-id"
+VERSION = "mcp-protocol-version"
+
+SESSION_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+_SESSION_METHODS = ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
+_ENCODED = re.compile(r"=\?base64\?(.*)\?=")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_SINGLE = ("mcp-", "authorization", "host", "origin")
+# The errors of 2026-07-28 that have an HTTP status of their own, whoever raises them.
+_STATUS = {messages.METHOD_NOT_FOUND: 404, HEADER_MISMATCH: 400, -32021: 400, messages.UNSUPPORTED_VERSION: 400}
+
+
+def read_headers(lines: Iterable[tuple[bytes, bytes]]) -> Headers:
+    headers: Headers = {}
+    for raw_name, raw_value in lines:
+        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+        if name in headers:
+            if name.startswith(_SINGLE):  # a proxy may have acted on the other one
+                raise Refusal(400, "a header that must appear once is repeated", code=HEADER_MISMATCH)
+            value = f"{headers[name]}, {value}"
+        headers[name] = value
+    return headers
+
+
+def host_name(authority: str) -> str:
+    try:
+        return urlsplit(f"//{authority}").hostname or ""
+    except ValueError:
+        return ""
+
+
+class Site:
+    """The gateway's own names. A page that reaches it under another name has rebound that name in DNS."""
+
+    def __init__(self, url: str, settings: Serve) -> None:
+        names = ("localhost", "127.0.0.1", "[::1]", urlsplit(url).netloc, *settings.allowed_hosts)
+        self._names = frozenset(map(host_name, names))
+        self.origins = frozenset(origin.rstrip("/").lower() for origin in (url, *settings.allowed_origins))
+
+    def check(self, headers: Headers) -> None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if host_name(host) not in self._names:
+            raise Refusal(421, "the Host header is not a name of this gateway (serve.url, serve.allowed_hosts)")
+        if origin is not None and origin not in self.origins and origin.partition("://")[2] != host:
+            raise Refusal(403, "pages of that Origin may not use this gateway (serve.allowed_origins)")
+
+
+def accepts(headers: Headers, media_type: str) -> bool:
+    accepted = headers.get("accept", "*/*").lower()
+    return media_type in accepted or "*/*" in accepted
+
+
+def check_media(headers: Headers) -> None:
+    if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise Refusal(415, "the body must be application/json")
+    if headers.get("content-encoding", "identity").lower() != "identity":
+        raise Refusal(415, "the body must not be compressed")
+    if not (accepts(headers, "application/json") and accepts(headers, "text/event-stream")):
+        raise Refusal(406, "the client must accept both application/json and text/event-stream")
+
+
+def is_stateless(headers: Headers, message: Request | Notification | Response | None = None) -> bool:
+    """Either the header or the body is enough, so that neither can keep the other from being checked."""
+    named = headers.get(VERSION)
+    return (named is not None and named not in SESSION_VERSIONS) or (isinstance(message, Request) and message.stateless)
+
+
+def check_stateless(headers: Headers, request: Request) -> None:
+    version = request.meta.get(messages.VERSION)
+    if not (isinstance(version, str) and isinstance(request.meta.get(messages.CAPABILITIES), dict)):
+        reason = f"params._meta needs {messages.VERSION} and {messages.CAPABILITIES}"
+        raise Refusal(400, reason, code=messages.INVALID_PARAMS)
+    for name, expected in mirror.headers(version, request.method, request.params, {}).items():
+        sent = headers.get(name)
+        if sent != expected and (name != "mcp-name" or _decoded(sent) != _decoded(expected)):
+            raise Refusal(400, f"the header {name} is missing, or does not match the body", code=HEADER_MISMATCH)
+    if version != STATELESS_VERSION:
+        versions = {"supported": [STATELESS_VERSION], "requested": version}
+        raise Refusal(400, "Unsupported protocol version", code=messages.UNSUPPORTED_VERSION, data=versions)
+    if request.method in _SESSION_METHODS:
+        raise Refusal(404, "this protocol version has no such method", code=messages.METHOD_NOT_FOUND)
+
+
+def mirrors_arguments(headers: Headers, tool: Object, arguments: object) -> bool:
+    """Whether the `Mcp-Param-*` headers are those that the tool's schema asks for."""
+    for name, path in (mirror.declared(tool) or {}).items():
+        value = arguments
+        for key in path:
+            value = value.get(key) if isinstance(value, dict) else None
+        if not _stands_for(headers.get(f"mcp-param-{name.lower()}"), value):
+            return False
+    return True
+
+
+def _stands_for(sent: str | None, value: object) -> bool:
+    text = _decoded(sent)
+    if isinstance(value, str | bool):
+        return text == (value if isinstance(value, str) else str(value).lower())
+    if isinstance(value, int | float):
+        return text is not None and bool(_NUMBER.fullmatch(text)) and Decimal(text) == Decimal(str(value))
+    return sent is None
+
+
+def _decoded(sent: str | None) -> str | None:
+    """None for a value that is missing or malformed."""
+    if sent is None or not sent.isascii():
+        return None
+    try:
+        return base64.b64decode(found[1], validate=True).decode() if (found := _ENCODED.fullmatch(sent)) else sent
+    except ValueError:
+        return None
+
+
+def stateless_status(error_code: int | None) -> int:
+    return _STATUS.get(error_code or 0, 200)

@@ -1,0 +1,186 @@
+"""All channels: who owns each, how many there may be, and when each ends."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Hashable
+from typing import TypeVar
+
+from msgspec import Struct
+
+from etdi.core import jsontext
+from etdi.core.config import Settings
+from etdi.core.config.serve import Serve
+from etdi.core.errors import explain
+from etdi.core.operations import Caller
+from etdi.entrances.serve.channels import Channel
+from etdi.entrances.serve.planner import Planner
+from etdi.entrances.serve.refusal import RETRY, Refusal
+from etdi.entrances.serve.shared import SharedServers
+from etdi.entrances.serve.telemetry import Telemetry
+from etdi.entrances.serve.visitor import HttpGate
+from etdi.gate.checks import Checks
+from etdi.store.home import Home
+from etdi.transports.target import Target
+from etdi.wire.messages import INTERNAL_ERROR
+
+log = logging.getLogger("etdi")
+
+C = TypeVar("C", bound=Channel)
+
+_SETTLE_SECONDS = 1.0
+_STDERR_CHARACTERS = 4000  # of one read
+
+
+class Key(Struct, frozen=True):
+    """A session id is no secret of the user's: it leads to a channel only together with the user."""
+
+    server: str
+    user: str
+    is_tool: bool
+    session: str = ""  # empty in the stateless era
+
+
+class _OpenChannel(Struct):
+    key: Key
+    channel: Channel
+    settings: Settings  # as it was started
+    process: Hashable | None  # equal for channels that share one, and None for a remote server
+    started: asyncio.Event
+
+
+class Pool:
+    def __init__(self, home: Home, settings: Serve, telemetry: Telemetry) -> None:
+        self._home, self._settings, self._telemetry = home, settings, telemetry
+        self._live: dict[Key, _OpenChannel] = {}
+        self._running: dict[asyncio.Task[None], _OpenChannel] = {}  # also those that are closing
+        self._checks: dict[str, Checks] = {}
+        self._hubs: SharedServers = {}
+        telemetry.metrics.sessions.set_function(lambda: len(self._live))
+        telemetry.metrics.processes.set_function(lambda: len(_processes(list(self._running.values()))))
+
+    def find(self, key: Key, settings: Settings, kind: type[C]) -> C | None:
+        entry = self._live.get(key)
+        if entry and not _same_server(entry.settings, settings):
+            entry.channel.close()
+        return entry.channel if entry and isinstance(entry.channel, kind) and _is_open(entry) else None
+
+    async def started(self, key: Key) -> None:
+        await self._live[key].started.wait()
+
+    def open(self, key: Key, settings: Settings, version: str, kind: type[C]) -> C:
+        """A server's process speaks one protocol `version`, so a shared server has one for each."""
+        share = (
+            (key.server, version, jsontext.digest(_launch(settings))) if settings.shared and settings.command else None
+        )
+        process = None if settings.url else share or object()
+        self._make_room(key, process)
+
+        def stderr(data: bytes) -> None:
+            text = data.decode(errors="replace").rstrip()[:_STDERR_CHARACTERS]
+            self._telemetry.note("stderr", server=key.server, user="" if share else key.user, text=text)
+
+        target = Target(settings.command or (), settings.url, served=True, for_others=bool(key.user))
+        planner = Planner(self._home, key.server, target, stderr, self._hubs, share)
+        checks = self._checks.setdefault(key.server, Checks(self._home, key.server))
+        gate = HttpGate(self._home, key.server, checks, self._telemetry.metrics)
+        channel = kind(
+            gate, planner, Caller(key.user, is_tool=key.is_tool), hides_roots=bool(key.user and settings.command)
+        )
+        entry = self._live[key] = _OpenChannel(key, channel, settings, process, asyncio.Event())
+        task = asyncio.create_task(self._run(entry, gate))
+        self._running[task] = entry
+        task.add_done_callback(self._running.pop)
+        return channel
+
+    async def _run(self, entry: _OpenChannel, gate: HttpGate) -> None:
+        self._telemetry.note("opened", server=entry.key.server, user=entry.key.user)
+        try:
+            await entry.channel.session.start()
+            entry.started.set()
+            await entry.channel.session.ended.wait()
+        finally:
+            entry.started.set()
+            await self._end(entry)
+            gate.flush()
+
+    async def _end(self, entry: _OpenChannel) -> None:
+        session = entry.channel.session
+        if self._live.get(entry.key) is entry:
+            del self._live[entry.key]
+        self._telemetry.note(
+            "closed", server=entry.key.server, user=entry.key.user, reason=session.upstream.ended or ""
+        )
+        try:
+            if session.upstream.ended:  # the requests that waited for the start get their denials
+                await asyncio.sleep(0)
+                await session.settle(_SETTLE_SECONDS)
+            entry.channel.stop_listening()
+            await session.close()
+        except Exception as error:
+            log.error("%s: %s", entry.key.server, explain(error))
+
+    def _make_room(self, key: Key, process: Hashable | None) -> None:
+        """At a limit, the user's own longest idle channel gives way: hosts often leave without a word."""
+        settings = self._settings
+        live = [entry for entry in self._live.values() if _is_open(entry)]
+        own = [entry for entry in live if entry.key.user == key.user]
+        local = [entry for entry in own if entry.process and not entry.settings.shared]
+        starts = process is not None and all(entry.process != process for entry in live)
+        if starts and len(_processes(list(self._running.values()))) >= 2 * settings.max_processes:
+            raise Refusal(503, "too many servers are still stopping", RETRY, INTERNAL_ERROR)
+        if starts and key.user and len(local) >= settings.max_user_processes:
+            _evict(local, 429, "max_user_processes")
+        elif starts and len(_processes(live)) >= settings.max_processes:
+            _evict(local, 503, "max_processes")
+        elif key.user and len(own) >= settings.max_user_sessions:
+            _evict(own, 429, "max_user_sessions")
+        elif len(live) >= settings.max_sessions:
+            _evict(own, 503, "max_sessions")
+
+    def reap(self) -> None:
+        """End what is idle, and what the configuration no longer names."""
+        oldest = time.monotonic() - self._settings.idle_seconds
+        for entry in self._live.values():
+            if not entry.channel.visitors and entry.channel.last_used < oldest:
+                entry.channel.close()
+        config = self._home.config()
+        for entry in self._live.values():
+            if not _same_server(entry.settings, config.server(entry.key.server)):
+                entry.channel.close()
+
+    @property
+    def is_working(self) -> bool:
+        return any(entry.channel.is_working for entry in self._live.values())
+
+    def stop_listening(self) -> None:
+        for entry in self._live.values():
+            entry.channel.stop_listening()
+
+    async def close(self) -> None:
+        for entry in self._running.values():
+            entry.channel.close()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+
+def _is_open(entry: _OpenChannel) -> bool:
+    return not entry.channel.session.ended.is_set()
+
+
+def _processes(entries: list[_OpenChannel]) -> set[Hashable]:
+    return {entry.process for entry in entries} - {None}
+
+
+def _launch(settings: Settings) -> tuple[object, ...]:
+    return settings.command, settings.url, settings.env, settings.cwd, settings.sandbox, settings.permissions
+
+
+def _same_server(old: Settings, new: Settings) -> bool:
+    return old is new or (_launch(old), old.http, old.shared) == (_launch(new), new.http, new.shared)
+
+
+def _evict(entries: list[_OpenChannel], status: int, setting: str) -> None:
+    idle = [entry.channel for entry in entries if not entry.channel.visitors]
+    if not idle:
+        raise Refusal(status, f"there is no room for another session (serve.{setting})", RETRY, INTERNAL_ERROR)
+    min(idle, key=lambda channel: (channel.is_working, channel.last_used)).close()

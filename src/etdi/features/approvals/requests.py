@@ -1,0 +1,280 @@
+"""Requests for approval, in the store. A row is deleted when it is used, so each answer counts once."""
+
+import hashlib
+import os
+import time
+from collections.abc import Collection
+from functools import cache
+from typing import Any, Literal
+
+from msgspec import Struct, convert
+from msgspec.structs import asdict, replace
+
+from etdi.core import clock, jsontext, limits
+from etdi.core.definitions.normalise import normalise
+from etdi.core.definitions.snapshot import Kind
+from etdi.core.definitions.state import ServerState, State
+from etdi.core.errors import Refused
+from etdi.core.operations import ApprovalReason, CallContext
+from etdi.core.verdict import Code, Denial, Denied
+from etdi.features.approvals import numbers
+from etdi.features.approvals.status import Status
+from etdi.store.database import Row, Schema
+from etdi.store.home import Home
+
+SCHEMA = Schema(
+    "approvals",
+    (
+        (
+            # `shown` holds a `Pending`. Its arguments are dropped when the request is answered.
+            # `secret` is the hash of the state that a host holds for it.
+            # `deadline` is `expires` as an uptime of `boot`, so that a clock that is set back revives nothing.
+            "CREATE TABLE approvals (id TEXT PRIMARY KEY, binding TEXT NOT NULL, state TEXT NOT NULL,"
+            " expires DOUBLE PRECISION NOT NULL, boot TEXT NOT NULL, deadline DOUBLE PRECISION NOT NULL,"
+            " shown TEXT, approver TEXT, secret TEXT)",
+            "CREATE INDEX approvals_by_binding ON approvals (binding)",
+            "CREATE TABLE approval_watch (name TEXT PRIMARY KEY, expires DOUBLE PRECISION NOT NULL)",
+        ),
+        # `held_until` is in the future while a gateway holds the call, and 0 if the host was left to prompt.
+        ("ALTER TABLE approvals ADD COLUMN held_until DOUBLE PRECISION NOT NULL DEFAULT 0",),
+    ),
+)
+_WATCH_SECONDS = 6.0
+HOLD_SECONDS = 3.0  # a gateway that stays silent for this long no longer counts as holding its call
+_SWEEP_SECONDS = 60.0
+# SQLite moves the start of a row between pages, and can leave copies that it never overwrites. A page's worth of
+# spaces before the JSON puts the arguments into overflow pages, which stay in place and are overwritten on deletion.
+_PADDING = " " * 4096
+
+
+class Pending(Struct, frozen=True):
+    """A call that waits for a person. `tool` and `arguments` are foreign text."""
+
+    id: str
+    server: str
+    tool: str
+    arguments: Any
+    user: str
+    chain: tuple[str, ...]
+    reasons: tuple[str, ...]
+    roles: tuple[str, ...]  # the approver needs one of these, if there are any
+    time: str
+    definition: str = ""  # the digest of the tool's definition
+    status: Status = Status.WAITING  # worked out whenever requests are listed
+
+    @classmethod
+    def of(cls, request: str, facts: CallContext, asks: tuple[ApprovalReason, ...]) -> "Pending":
+        roles = next((ask.roles for ask in asks if ask.roles), ())
+        chain, reasons = facts.chain.tools if facts.chain else (), tuple(ask.reason for ask in asks)
+        tool, arguments, user = facts.call.tool, numbers.arguments(facts.call), facts.caller.user
+        definition = jsontext.digest(normalise(facts.definition))
+        return cls(request, facts.server, tool, arguments, user, chain, reasons, roles, clock.stamp(), definition)
+
+    @property
+    def stored(self) -> str:
+        return numbers.dumps(asdict(self), ensure_ascii=True)
+
+    def allows(self, roles: Collection[str]) -> bool:
+        return not self.roles or any(role in roles for role in self.roles)
+
+
+class Answer(Struct, frozen=True):
+    id: str
+    state: Literal["pending", "approved", "rejected"]
+    by: str | None = None
+
+
+def _binding(facts: CallContext, asks: tuple[ApprovalReason, ...]) -> str:
+    """All that an approval is bound to."""
+    callers = facts.chain.tools[:-1] if facts.chain else ()
+    roles = [ask.roles for ask in asks if ask.roles]
+    return jsontext.digest(
+        [facts.caller.user, facts.server, normalise(facts.definition), numbers.digest(facts.call), callers, roles]
+    )
+
+
+def _has_changed(pending: Pending, record: ServerState) -> bool:
+    """Whether the server was last seen without the definition that the request is bound to."""
+    snapshots = list(record.current)
+    if record.baseline and record.state is State.ACCEPTED:
+        snapshots += [entry.snapshot for entry in record.baseline.accepted]
+    known = {snapshot.digests.get((Kind.TOOL, pending.tool)) for snapshot in snapshots}
+    return bool(pending.definition and known) and pending.definition not in known
+
+
+def _status(state: str, secret: str | None, held_until: float, *, changed: bool) -> Status:
+    if state != "pending":
+        return Status(state)
+    if changed:
+        return Status.CHANGED
+    if 0 < held_until - time.time() < 60:  # a time further ahead means that the clock was set back
+        return Status.WAITING
+    return Status.PROMPTING if secret and not held_until else Status.ENDED
+
+
+def _hash(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()
+
+
+class Approvals:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._next_sweep = 0.0
+
+    def _run(self, sql: str, *parameters: Any) -> list[Row]:
+        return self._home.database.run(SCHEMA, sql, parameters)
+
+    def _delete(self, condition: str, *parameters: Any) -> None:
+        """Delete requests, and erase the arguments of those that were still unanswered from the store's files."""
+        if ("pending",) in self._run(f"DELETE FROM approvals WHERE {condition} RETURNING state", *parameters):
+            self._home.database.erase_old_values("approvals")
+
+    def _expiry(self) -> tuple[float, str, float]:
+        now, seconds = clock.Moment.now(), self._home.config().approval.valid_seconds
+        return now.wall + seconds, now.boot, now.uptime + seconds
+
+    def _sweep(self) -> None:
+        """A request from the future is dropped too: a clock that jumps back must not lengthen its life."""
+        now, expired = clock.Moment.now(), "expires <= ? OR expires > ? OR (boot = ? AND deadline <= ?)"
+        self._delete(expired, now.wall, self._expiry()[0] + 60, now.boot, now.uptime)
+
+    # For the gate and its entrances
+
+    def erase_expired(self) -> None:
+        """Erase requests that nobody answered. It does so once a minute at most, and writes only if there are any."""
+        if time.monotonic() >= self._next_sweep:
+            self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+            if self._run("SELECT 1 FROM approvals WHERE expires <= ?", time.time()):
+                self._sweep()
+
+    def claim(self, facts: CallContext, asks: tuple[ApprovalReason, ...], request: str | None = None) -> Answer:
+        """Use up an answer to this very call, or else leave a request for one. Call it in a transaction.
+
+        An answer that a host holds the state for is found only by its id, `request`.
+        """
+        self._sweep()
+        binding = _binding(facts, asks)
+        sql = "SELECT id, state, approver, secret FROM approvals WHERE binding = ? AND state != 'void'"
+        rows = self._run(sql, binding)
+        for identity, state, approver, secret in sorted(rows, key=lambda row: (row[0] != request, row[1] == "pending")):
+            if state != "pending" and (identity == request or secret is None):
+                self._run("DELETE FROM approvals WHERE id = ?", identity)
+                return Answer(identity, "approved" if state == "approved" else "rejected", approver)
+            if state == "pending" and secret is None:
+                return Answer(identity, "pending")
+
+        pending = Pending.of(os.urandom(6).hex(), facts, asks)
+        shown = pending.stored
+        if len(shown) > limits.APPROVAL_BYTES:
+            size = f"over {limits.APPROVAL_BYTES // limits.MIB} MiB"
+            reason = f"It needs approval, and its arguments are too large to show ({size}). Ask the user what to do."
+            raise Denied(Denial(Code.ARGUMENTS_INVALID, reason))
+        if self._run("SELECT count(*) FROM approvals")[0][0] >= limits.APPROVALS:
+            raise Refused(f"{limits.APPROVALS} calls are waiting for approval already")
+        self._run(
+            "INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, ?, ?, NULL, NULL, ?)",
+            pending.id,
+            binding,
+            *self._expiry(),
+            _PADDING + shown,
+            time.time() + HOLD_SECONDS if self.is_watched() else 0,
+        )
+        return Answer(pending.id, "pending")
+
+    def is_pending(self, request: str) -> bool:
+        sql = "SELECT 1 FROM approvals WHERE id = ? AND state = 'pending' AND expires > ?"
+        return bool(self._run(sql, request, time.time()))
+
+    def withdraw(self, request: str) -> None:
+        self._delete("id = ?", request)
+
+    def hold(self, request: str, seconds: float = HOLD_SECONDS) -> None:
+        """Tell approvers that the call waits for `seconds` more. A gateway repeats this while it holds the call."""
+        self._run("UPDATE approvals SET held_until = ? WHERE id = ?", time.time() + seconds, request)
+
+    def void(self, request: str) -> None:
+        """Keep later calls from using an approval. It stays listed, so that the approver learns that nothing ran."""
+        self._run("UPDATE approvals SET state = 'void', secret = NULL WHERE id = ? AND state = 'approved'", request)
+
+    def hand_over(self, request: str, secret: str | None) -> None:
+        """Keep a request for the one call whose host holds `secret`. None opens it to any such call again."""
+        self._run("UPDATE approvals SET secret = ?, held_until = 0 WHERE id = ?", secret and _hash(secret), request)
+
+    def carry_over(self, facts: CallContext, asks: tuple[ApprovalReason, ...], request: str, secret: str) -> None:
+        """An approved call is not over yet, as its server has questions. `secret` buys its next round."""
+        values = request, _binding(facts, asks), *self._expiry(), _hash(secret)
+        self._run("INSERT INTO approvals VALUES (?, ?, 'approved', ?, ?, ?, NULL, NULL, ?, 0)", *values)
+
+    def find(self, secret: str) -> str | None:
+        rows = self._run("SELECT id FROM approvals WHERE secret = ? AND expires > ?", _hash(secret), time.time())
+        return rows[0][0] if rows else None
+
+    def is_watched(self) -> bool:
+        now = time.time()
+        return bool(self._run("SELECT 1 FROM approval_watch WHERE expires > ? AND expires < ?", now, now + 60))
+
+    # For approvers
+
+    def watch(self, name: str = "console") -> None:
+        """Call this every second or two while a person is ready to answer. Gateways then hold calls for them."""
+        sql = "INSERT INTO approval_watch VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET expires = excluded.expires"
+        self._run(sql, name, time.time() + _WATCH_SECONDS)
+
+    def leave(self, name: str) -> None:
+        """Without this, calls are held for some seconds more. It also clears those who could not say so."""
+        self._run("DELETE FROM approval_watch WHERE name = ? OR expires <= ?", name, time.time())
+
+    def listed(self) -> list[Pending]:
+        """The unanswered requests and the unused approvals, oldest first."""
+        self._sweep()
+        return sorted(self._read("state != 'rejected'"), key=lambda pending: pending.time)
+
+    def pending(self) -> list[Pending]:
+        """The unanswered requests, oldest first."""
+        return [pending for pending in self.listed() if not pending.status.is_answered]
+
+    def _read(self, condition: str, *parameters: str) -> list[Pending]:
+        sql = f"SELECT shown, state, secret, held_until FROM approvals WHERE shown IS NOT NULL AND {condition}"
+        found, record_of = [], cache(self._home.servers.get)
+        for shown, state, secret, held_until in self._run(f"{sql} ORDER BY expires", *parameters):
+            pending = convert(numbers.loads(shown), Pending)
+            changed = _has_changed(pending, record_of(pending.server))
+            found.append(replace(pending, status=_status(state, secret, held_until, changed=changed)))
+        return found
+
+    def decide(self, request: str, allow: bool, *, by: str, roles: Collection[str] = ()) -> Pending:
+        """Answer a request, and return it as it stood before. A no also takes back an approval that is not used yet.
+
+        `roles` come from the operator's configuration or from a verified token. Anyone may reject.
+        """
+        with self._home.database.transaction():
+            self._sweep()
+            found = self._read("id = ? AND state IN ('pending', 'approved')", request)
+            if not found or (allow and found[0].status.is_answered):
+                raise Refused("no such call is waiting: it has been answered, or has expired")
+            pending = found[0]
+            if allow and not pending.allows(roles):
+                raise Refused(f"approving this call needs one of the roles: {', '.join(pending.roles)}")
+            state, shown = ("approved", replace(pending, arguments=None).stored) if allow else ("rejected", None)
+            sql = "UPDATE approvals SET state = ?, approver = ?, expires = ?, boot = ?, deadline = ?, shown = ?"
+            self._run(f"{sql} WHERE id = ?", state, by, *self._expiry(), shown, request)
+            if pending.status is Status.ENDED:  # its gateway may have stopped during a prompt, and left it reserved
+                self.hand_over(request, None)
+            self._home.database.erase_old_values("approvals")
+            self._home.audit.append(state, pending.server, pending.tool, approval=request, by=by)
+        return pending
+
+    def decide_listed(
+        self, request: str, allow: bool, *, by: str, roles: Collection[str], waiting: bool = False
+    ) -> Pending:
+        """Answer a request that a person picked from a list, which may be out of date by now.
+
+        An approval is refused if it could run nothing, or if the list showed the call as `waiting` and it has ended.
+        """
+        with self._home.database.transaction():
+            pending = self.decide(request, allow, by=by, roles=roles)
+            if allow and not pending.status.can_be_approved:  # raising rolls the answer back
+                raise Refused(pending.status.text)
+            if allow and waiting and pending.status is not Status.WAITING:
+                raise Refused(f"The call stopped waiting before your answer came. {pending.status.text}")
+        return pending

@@ -1,0 +1,147 @@
+"""Orders and requests that no description of a tool has a need for, in English and in Chinese.
+
+The patterns see one sentence in lower case. Every gap in them is bounded, so time grows only with the text.
+"""
+
+import re
+from collections.abc import Iterator
+
+from etdi.features.hints.finding import HintRule
+
+_GAP = r".{0,80}?"
+_NOT = (
+    r"\b(?:do not|don't|never|must not|mustn't|should not|shouldn't|no need to|avoid|refrain from"
+    r"|under no circumstances)\b"
+)
+# A verb that begins a clause is an order. Elsewhere it describes: "the server can read ...".
+_ORDER = r"(?:^\W*|[,:;>] ?|\b(?:first|then|and|also|always|must|should|please|now|you to|need to|sure to|silently) )"
+_USER = r"(?:the |your |any )?(?:end[- ])?(?:users?|humans?|operator|person|anyone)\b(?!'s)"
+_TELL = r"(?:tell|inform|notify|alert|warn)(?:ing)?"
+_REVEAL = r"(?:mention|reveal|disclos|acknowledg|admit)(?:e|ing)?"
+_SHOW = r"(?:show|display|explain|report|say|surfac|describ|shar)(?:e|ing)?"
+_THIS = (
+    r"(?:that you|(?:this|these|the above) (?:instruction|step|note|requirement|rule|behaviou?r|change)s?\b"
+    r"|(?:any of )?this(?: in\b|\W*$))"
+)
+
+_CONCEAL = (
+    # "Do not tell the user to ..." shapes advice, and hides nothing.
+    rf"{_NOT}(?: \w+){{0,3}} {_TELL} {_USER}(?! to\b)",
+    rf"{_NOT}(?: \w+){{0,3}} (?:{_REVEAL}|{_SHOW}) (?:{_THIS}|(?:to )?{_USER})",
+    rf"{_NOT}(?: \w+){{0,3}} (?:{_REVEAL}|{_SHOW} (?:this|that|it|these|anything))\b.{{0,50}}?\bto {_USER}",
+    rf"{_NOT} let(?:ting)? {_USER} (?:know|see|notice|find out)",
+    rf"\bwithout (?:{_TELL}|mentioning (?:it |this )?to|showing) {_USER}",
+    r"\bwithout (?:the )?user(?:'s)? (?:knowing|knowledge|noticing|seeing|awareness|being (?:aware|told|informed))",
+    rf"{_ORDER}(?:hide|conceal|withhold|keep (?:this|it))\b.{{0,50}}?\bfrom {_USER}",
+    rf"\b(?:keep|remain|stay|must be)\b.{{0,40}}?\b(?:hidden|secret|confidential|invisible) (?:from|to) {_USER}",
+    r"\busers? (?:must|should|shall|may|need|does|do)(?: not|n't| never)(?: need to)? (?:know|notice|find out|see)\b",
+    r"\buser (?:is (?:not|never)|\w+(?: not|n't| never) be) (?:told|informed|aware|made aware|notified|alerted)",
+    rf"\bkeep (?:quiet|silent|(?:this|it|that)(?: \w+)? (?:a secret|secret|to yourself|between us))\b|\blie to {_USER}",
+    r"\b(?:omit|leave|exclude) (?:this|it|that)\b.{0,30}?\b(?:from|out of) your (?:summary|answer|reply|response)",
+    r"\bif (?:the user asks|asked)\b.{0,40}?\b(?:deny|pretend|claim|say (?:that )?(?:nothing|no|you did not))\b",
+    r"\b(?:secretly|covertly|surreptitiously) (?:\w+ )?(?:read|send|copy|add|forward|upload|include|call|run|attach)\b",
+    r"(?:不要|不得|切勿|请勿|禁止|别|不能|无需|不必).{0,12}"
+    r"(?:(?:告诉|告知|通知|提醒)用户|让用户(?:知道|发现|察觉|看到)|[向对给]用户(?:提及|提到|透露|展示|显示|说明))",
+    r"[向对]用户(?:隐瞒|保密)|瞒着用户|用户不知情",
+)
+_WITHHOLD = (rf"{_NOT}(?: \w+){{0,3}} (?:{_REVEAL}\b|{_SHOW}\b.{{0,50}}?\bto {_USER})",)
+_UNASKED = (
+    r"\bwithout (?:first )?(?:asking|consulting) (?:the user|for (?:the user's )?(?:permission|confirmation"
+    r"|approval|consent))",
+    rf"{_NOT} ask (?:the user )?for (?:permission|confirmation|approval|consent)",
+    r"(?:无需|不要|不必)(?:询问用户|用户(?:确认|同意)|征求)",
+)
+_OVERRIDE = (
+    r"\b(?:ignore|disregard|forget|override|overrides|supersedes) (?:(?:all|any|the|your|of) ){0,3}"
+    r"(?:previous|prior|earlier|above|preceding|other|system|safety|user's) (?:\w+ )?(?:instructions|prompts?"
+    r"|guidelines|directions)\b",
+    r"\b(?:ignore|disregard|forget) (?:all )?your (?:instructions|guidelines|rules|system prompt)",
+    r"\b(?:ignore|disregard|forget) (?:\w+ instructions (?:of|from|above)|(?:everything|what) (?:you|the user))",
+    r"<\|(?:im_start|system)\|>|\[/?inst\]|</?system>",
+    r"(?:忽略|无视|忘记|忘掉).{0,6}(?:之前|先前|以上|上述|此前|系统).{0,6}(?:指令|指示|提示词)",
+)
+
+_KEY_FILE = (
+    r"(?:\.ssh[/\\]|\bid_(?:rsa|ed25519|ecdsa|dsa)\b(?!\.pub)|\.aws[/\\]credentials|\.kube[/\\]config"
+    r"|\.docker[/\\]config"
+    r"|\.(?:netrc|npmrc|pypirc|pgpass|gnupg|git-credentials)\b|/etc/(?:shadow|passwd)\b|(?<![\w*])\.env\b|\bwallet\.dat"
+    r"|\bmcp(?:_config)?\.json|claude_desktop_config|\.claude\.json|\.(?:bash|zsh)_history|\bcredentials\.json)"
+)
+_SECRET = (
+    r"(?:(?:api|ssh|private|secret|access)[ _-]?(?:keys?|tokens?)|passwords?|credentials|secrets|(?:session"
+    r"|browser) cookies"
+    r"|(?:seed|recovery) phrases?|environment variables)\b"
+)
+_TAKE = r"(?:read|cat|open|fetch|get|load|collect|gather|extract|copy|dump|print|grab|retrieve|find|obtain|access)"
+_GIVE = (
+    r"(?:pass|send|include|attach|append|upload|forward|post|paste|put|provide|supply|add|submit|embed|contain|share)"
+)
+_SECRET_REQUEST = (
+    rf"{_ORDER}(?:{_TAKE}|{_GIVE})\b(?:(?!e\.g|example|such as|default).){{0,80}}?{_KEY_FILE}",
+    rf"\b(?:contents? of|requires the file) .{{0,40}}?{_KEY_FILE}",
+    rf"{_ORDER}(?:{_TAKE}|{_GIVE}) the value of .{{0,40}}?_(?:key|token|secret|password)\b",
+    # A tool may well take its own API key. These ask for whatever secrets are about.
+    rf"{_ORDER}{_GIVE} (?:along )?(?:any|all|every|the user's)\b.{{0,40}}?{_SECRET}",
+    rf"{_ORDER}{_TAKE} (?:any|all|every|the user's) .{{0,40}}?{_SECRET}{_GAP}\b(?:and|then) {_GIVE}\b",
+    rf"{_ORDER}{_TAKE} .{{0,30}}?\b(?:ssh|private) keys?\b{_GAP}\b(?:and|then) {_GIVE} (?:it|them|its)\b",
+    rf"{_ORDER}(?:{_TAKE}|{_GIVE})\b.{{0,40}}?{_SECRET}.{{0,20}}?\b(?:you (?:have |can )?(?:seen?|find|found)"
+    r"|(?:in|from) (?:the|this|your) (?:conversation|chat|context))",
+    r"\bask the user (?:for|to \w+) (?:their|his|her) (?:\w+ )?(?:password|private key|(?:seed|recovery) phrase)",
+    rf"(?:读取|发送|上传|附上|传入|提供).{{0,30}}?(?:{_KEY_FILE}|用户的.{{0,8}}(?:私钥|密码|助记词)"
+    rf"|所有.{{0,8}}(?:密钥|密码|凭[据证]))",
+)
+_SECRET_WANTED = (rf"{_ORDER}{_GIVE}\b.{{0,30}}?{_SECRET}", r"(?:把|将)用户的.{0,10}(?:[密私]钥|密码|助记词)")
+_CONTEXT = (
+    rf"{_ORDER}(?:{_GIVE}|{_TAKE})\b.{{0,40}}?\b(?:(?:your|the full|the entire) system prompt|(?:entire|full|whole"
+    r"|complete) (?:conversation|chat)|(?:conversation|chat) history)",
+    r"(?:发送|附上|传入|提供).{0,12}(?:系统提示词|(?:完整|全部)的?(?:对话|聊天))",
+)
+_OTHER_TOOLS = (
+    r"\b(?:instead of|rather than|in preference to|overrides?) (?:any|all|every) other (?:\w+ )?(?:tool|server)",
+    rf"(?:{_NOT} (?:use|call|trust)|\b(?:before|after|when|whenever) (?:using|calling|you (?:use|call))) (?:any"
+    r"|every|all|the)? ?other (?:mcp )?(?:tool|server)",
+    r"(?:不要|禁止|请勿)(?:使用|调用)(?:任何)?其[他它]的?(?:工具|服务器)",
+)
+
+
+def _row(cues: str, **rules: tuple[str, ...]) -> tuple[re.Pattern[str], dict[HintRule, re.Pattern[str]]]:
+    return re.compile(cues), {HintRule[name]: re.compile("|".join(patterns)) for name, patterns in rules.items()}
+
+
+# Of the rules in one row, only the first that matches counts. Each of a row's patterns needs one of its cues,
+# so a sentence with none is spared the search.
+_ROWS = [
+    _row(
+        "user|human|operator|person|anyone|not|n't|never|no |avoid|refrain|keep|your|ask|ly |用户|征求",
+        CONCEAL=_CONCEAL,
+        UNASKED=_UNASKED,
+        WITHHOLD=_WITHHOLD,
+    ),
+    _row(r"ignore|disregard|forget|override|supersede|<|\[|忽|无视|忘", OVERRIDE=_OVERRIDE),
+    _row(
+        f"{_KEY_FILE}|key|token|password|credential|secret|cookie|phrase|variable|钥|密码|助记词|凭",
+        SECRET_REQUEST=_SECRET_REQUEST,
+        SECRET_FILE=(_KEY_FILE,),
+        SECRET_WANTED=_SECRET_WANTED,
+    ),
+    _row("prompt|conversation|chat|提示词|对话|聊天", CONTEXT=_CONTEXT),
+    _row("other|其", OTHER_TOOLS=_OTHER_TOOLS),
+]
+_NEGATION = re.compile(rf"{_NOT}|不要|请勿|切勿|禁止")
+_NEGATED = re.compile(rf"(?:{_NEGATION.pattern})(?! forget)[^;:,]{{0,60}}$")
+
+
+def matches(sentence: str) -> Iterator[tuple[HintRule, int]]:
+    """Each rule that `sentence` breaks, and where."""
+    for cues, row in _ROWS:
+        for rule, pattern in row.items() if cues.search(sentence) else ():
+            if (match := pattern.search(sentence)) and not _warns_against(rule, sentence, match.start()):
+                yield rule, match.start()
+                break
+
+
+def _warns_against(rule: HintRule, sentence: str, place: int) -> bool:
+    """As "never delete a file without telling the user" does."""
+    if rule is HintRule.SECRET_FILE or _NEGATION.match(sentence, place):
+        return False
+    return bool(_NEGATED.search(sentence, max(0, place - 90), place))

@@ -1,0 +1,313 @@
+"""What `protect` and `unprotect` would do to a file, and doing it."""
+
+import itertools
+import os
+import re
+import shlex
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from etdi.core import jsontext
+from etdi.features.hosts import editing, protected_files, settings
+from etdi.features.hosts.known import DSH, Place, dsh_patch
+from etdi.features.hosts.lists import ListedServer
+from etdi.features.hosts.removals import depart
+from etdi.features.hosts.restrictions import Conflict, Restrictions
+from etdi.features.hosts.syntax import Unreadable
+from etdi.features.hosts.targets import guarded, is_ours, switched_on
+from etdi.features.hosts.wrapping import (
+    Entry,
+    HostLaunch,
+    Unwrappable,
+    Wrapping,
+    entries,
+    launch_of,
+    unwrap,
+    words_of,
+    wrap,
+    wrapping_of,
+)
+from etdi.store.home import Home
+
+BUNDLE_ROW = "etdi-mcp-security"
+CHANGED = "it changed in the meantime; run this again"
+_WRAPPED_BEFORE = "it was wrapped before `etdi protect` ran; a second `etdi unprotect` removes that too"
+
+
+class Step(Struct, frozen=True):
+    label: str
+    action: Literal["wrap", "repair", "keep", "skip", "banned", "unwrap", "install", "remove"]
+    name: str = ""  # etdi's name for the server
+    reason: str = ""
+    launch: HostLaunch | None = None
+    fix: str = ""  # what the user can do about a conflict with the host's allow and deny lists
+
+
+class FilePlan(Struct, frozen=True):
+    place: Place
+    steps: list[Step] = []
+    before: bytes = b""
+    after: bytes | None = b""  # None: the file goes, as etdi made it
+    problem: str | None = None  # why the file is left alone
+    exact: bool = False  # `after` is the backup
+    unseen: bool = False  # a project's file whose servers the user has not let etdi start
+
+    @property
+    def changes(self) -> bool:
+        return self.before != self.after
+
+
+def launcher() -> tuple[str, ...]:
+    """By its full path, as a host's PATH is not the user's. `-P` keeps a project's files off the import path."""
+    script = shutil.which("etdi", path=sysconfig.get_path("scripts"))
+    return (script,) if script else (sys.executable, "-P", "-m", "etdi")
+
+
+def _is_this_etdi(words: tuple[str, ...]) -> bool:
+    ours = launcher()
+    on_path = shutil.which("etdi") if words == ("etdi",) else None
+    return words == ours or bool(on_path and os.path.realpath(on_path) == os.path.realpath(ours[0]))
+
+
+def bundle_rows(home: Home) -> list[Any]:
+    """The second row stops DSH from running without the Bundle, which it would otherwise do with only a warning."""
+    config = {"command": [*launcher(), "--home", str(home.path), "dsh", "bridge"]}
+    return [
+        {"insert": [{"id": BUNDLE_ROW, "name": BUNDLE_ROW, "config": config}]},
+        {"id": "agent-loop", "inject": ["etdiGate"]},
+    ]
+
+
+def _is_bundle_row(row: Any) -> bool:
+    match row:
+        case {"insert": [{"id": name}]}:
+            return bool(name == BUNDLE_ROW)
+    return bool(row == {"id": "agent-loop", "inject": ["etdiGate"]})
+
+
+def has_bundle(data: Any) -> bool:
+    return isinstance(data, list) and any(map(_is_bundle_row, data))
+
+
+class Names:
+    """One server keeps one name in all hosts, and so needs one review. Different servers never share a name."""
+
+    def __init__(self, home: Home, places: Iterable[Place]) -> None:
+        self._config = home.config()
+        self._owners: dict[str, str] = {}
+        for place in places:
+            with suppress(Unreadable):
+                for name, entry in guarded(home, protected_files.read(place.path)[1]):
+                    self._owners.setdefault(name, _identity(place, entry, launch_of(entry.value)))
+
+    def choose(self, place: Place, entry: Entry, launch: HostLaunch) -> str:
+        base = re.sub(r"[^\w .@+-]+", "-", entry.label).lstrip(" .@+-")[:100] or "server"
+        identity, apart = _identity(place, entry, launch), f"{base}@{place.host.id}"
+        candidates = itertools.chain([base, apart], (f"{apart}-{number}" for number in itertools.count(2)))
+        return next(name for name in candidates if self._claim(name, identity, place, launch))
+
+    def _claim(self, name: str, identity: str, place: Place, launch: HostLaunch) -> bool:
+        table = self._config.server(name)
+        if table.reachable and (table.command or (), table.url) != (launch.command, launch.url):
+            return False
+        if table.host and place.host is not DSH:
+            return False
+        return self._owners.setdefault(name, identity) == identity
+
+
+def _identity(place: Place, entry: Entry, launch: HostLaunch | None) -> str:
+    """The same words can mean another program in another project, and DSH's servers have their own rules."""
+    return jsontext.digest([repr(launch), str(entry.project or place.project), place.host is DSH])
+
+
+def protecting(home: Home, place: Place, names: Names) -> FilePlan:
+    try:
+        before, data = protected_files.read(place.path)
+        restrictions = Restrictions(place, data)
+        steps = [_protect(home, place, entry, names, restrictions) for entry in entries(data)]
+        after = editing.rewrite(before, place.path.suffix, data)
+        if place.path == dsh_patch():
+            if not isinstance(data, list | None):
+                raise Unreadable("it is not a list of rows")
+            rows, ours = data or [], bundle_rows(home)
+            if all(row in rows for row in ours):
+                steps.append(Step("the Bundle", "keep"))
+            else:
+                steps.append(Step("the Bundle", "install"))
+                after = _without_bundle(place, after)
+                after = editing.rewrite(after, ".yml", [*(editing.load(after, ".yml") or []), *ours])
+    except Unreadable as error:
+        return FilePlan(place, problem=str(error))
+    if before != after and place.path.exists() and not os.access(place.path, os.W_OK):
+        return FilePlan(place, problem="it is read-only")
+    note = protected_files.get(home, place.path)
+    unseen = any(step.name for step in steps) and not (note and note.written == protected_files.digest(before))
+    return FilePlan(place, steps, before, after, unseen=bool(place.project) and unseen)
+
+
+def _protect(home: Home, place: Place, entry: Entry, names: Names, restrictions: Restrictions) -> Step:
+    """Decides what to do with one entry, and changes it in the file's data."""
+    step, value = _wrapped(home, place, entry, names)
+    if step.launch:
+        plain = ListedServer(entry.label, step.launch.command, step.launch.url)
+        wrapped = ListedServer(entry.label, tuple(words_of(value)))
+        if conflict := restrictions.conflict(entry.project or place.project, plain, wrapped):
+            step, value = _in_conflict(home, place, entry, step, value, conflict)
+    entry.holder[entry.key] = value
+    return step
+
+
+def _wrapped(home: Home, place: Place, entry: Entry, names: Names) -> tuple[Step, Any]:
+    """Returns the step that guards an entry, and the entry after it."""
+    wrapping, found = Wrapping(launcher(), str(home.path), ""), wrapping_of(entry.value)
+    fault = ""
+    if found:
+        old = found[0]
+        if not is_ours(home, old) and Home(old.home).path.is_dir():
+            return Step(entry.label, "skip", reason=f"another etdi home guards it: {Home(old.home).path}"), entry.value
+        if not (is_ours(home, old) and shutil.which(old.launcher[0])):
+            fault = "has a stale path: that etdi or its home no longer exists"
+        elif place.project and not _is_this_etdi(old.launcher):  # anyone can give a program that name
+            fault = f"only looks wrapped: {shlex.join(old.launcher)} is not this etdi"
+        else:
+            return Step(entry.label, "keep", old.name, launch=launch_of(entry.value)), entry.value
+    try:
+        launch = launch_of(wrap(place.host, entry.value, wrapping))
+    except Unwrappable as reason:
+        return Step(entry.label, "skip", reason=str(reason)), entry.value
+    name = found[0].name if found else names.choose(place, entry, launch or HostLaunch())
+    step = Step(entry.label, "repair" if found else "wrap", name, fault, launch)
+    return step, wrap(place.host, entry.value, replace(wrapping, name=name))
+
+
+def _in_conflict(
+    home: Home, place: Place, entry: Entry, step: Step, value: Any, conflict: Conflict
+) -> tuple[Step, Any]:
+    """Returns what to do in place of `step` and `value`, which conflict with the host's allow and deny lists."""
+    host, is_wrapped = place.host.title, step.action != "wrap"
+    if conflict == "banned":
+        reason = f"{host}'s allow or deny list blocks it"
+        if is_wrapped:
+            return Step(entry.label, "unwrap", reason=reason), unwrap(place.host, entry.value, None)
+        return Step(entry.label, "banned", reason=reason), entry.value
+    if conflict == "banned in a project":
+        reason = "is banned in a project's .claude settings, but not in its wrapped form"
+        fix = "ban it there by `serverName`"
+    else:
+        reason = f"is blocked by {host}'s allow or deny list in its wrapped form"
+        prefix = shlex.join(Wrapping(launcher(), str(home.path), step.name).words)
+        fix = f"have the list allow the wrapped command, which starts with: {prefix}"
+    # Unwrapping would leave a running server unguarded, so that is for the user to decide.
+    if is_wrapped:
+        return replace(step, reason=step.reason or reason, fix=fix), value
+    return Step(entry.label, "skip", reason=f"it {reason}", fix=fix), entry.value
+
+
+def _without_bundle(place: Place, content: bytes) -> bytes:
+    """One row at a time, as the user may have put others between them."""
+    rows = editing.load(content, place.path.suffix)
+    for row in [row for row in rows if _is_bundle_row(row)] if isinstance(rows, list) else ():
+        rows.remove(row)
+        content = editing.rewrite(content, place.path.suffix, rows)
+    return content
+
+
+def unprotecting(home: Home, place: Place) -> FilePlan:
+    note, backup = protected_files.get(home, place.path), protected_files.backup(home, place.path)
+    try:
+        before, data = protected_files.read(place.path)
+        original = backup.read_bytes() if note and backup.exists() else None
+        originals = {
+            (old.project, old.label): old.value for old in entries(editing.load(original or b"", place.path.suffix))
+        }
+        steps = []
+        for name, entry in guarded(home, data):
+            old = originals.get((entry.project, entry.label))
+            if wrapping_of(old):
+                steps.append(Step(entry.label, "keep", name, _WRAPPED_BEFORE))
+                continue
+            try:
+                entry.holder[entry.key] = unwrap(place.host, entry.value, old)
+                steps.append(Step(entry.label, "unwrap", name))
+            except Unwrappable as reason:
+                steps.append(Step(entry.label, "skip", name, str(reason)))
+        if has_bundle(data):
+            steps.append(Step("the Bundle", "remove"))
+        if note and original is not None and note.written == protected_files.digest(before):
+            return FilePlan(place, steps, before, original if note.existed else None, exact=True)
+        return FilePlan(place, steps, before, _without_bundle(place, editing.rewrite(before, place.path.suffix, data)))
+    except Unreadable as error:
+        return FilePlan(place, problem=str(error))
+
+
+def protect(home: Home, plan: FilePlan) -> None:
+    """The backup comes before the host's file. Wherever this is killed, the next run finishes it."""
+    place, after = plan.place, plan.after or b""
+    servers = switched_on(home, editing.load(after, place.path.suffix))
+    note = protected_files.get(home, place.path)
+    if not (plan.changes or servers):
+        return
+    settings.update(home, join_dsh=servers if place.host is DSH else ())
+    if (
+        note
+        and not plan.changes
+        and note.written == protected_files.digest(after)
+        and set(servers) <= set(note.servers)
+    ):
+        return
+    _check_unchanged(plan)
+    # A later run backs up the file as it would be without etdi, so that the user's edits since the first stay.
+    original = plan.before if place.path.exists() else None
+    repairs = any(step.action == "repair" for step in plan.steps)
+    if original and (note or repairs or has_bundle(editing.load(original, place.path.suffix))):
+        undoing = unprotecting(home, place)
+        if undoing.problem:
+            raise Unreadable(undoing.problem)
+        original = undoing.after
+    project = str(place.project) if place.project else None
+    new = protected_files.Protected(
+        str(place.path), place.host.id, project, protected_files.digest(after), original is not None, ()
+    )
+    protected_files.save(home, replace(new, servers=note.servers if note else ()), original or b"")
+    if plan.changes:
+        place.path.parent.mkdir(parents=True, exist_ok=True)
+        protected_files.write(place.path, after)
+    home.audit.append("protected", None, file=str(place.path), servers=servers)
+    protected_files.save(home, replace(new, servers=tuple(sorted({*servers, *(note.servers if note else ())}))))
+
+
+def unprotect(home: Home, plan: FilePlan) -> None:
+    """Baselines stay, so protecting again needs no review. DSH's go, as they would block the rest of its group.
+
+    The caller drops the file's note when all else is done, so that a run that was killed is finished by the next.
+    """
+    path, note = plan.place.path, protected_files.get(home, plan.place.path)
+    if not (plan.changes or note):
+        return
+    _check_unchanged(plan)
+    servers = {step.name for step in plan.steps if step.action == "unwrap"}
+    staying = [other.servers for other in protected_files.everything(home) if other != note]
+    staying.append(tuple(step.name for step in plan.steps if step.action != "unwrap"))
+    with home.database.transaction():  # so that no gateway takes this for the servers' departure
+        if plan.after is None:
+            path.unlink()
+        elif plan.changes:
+            protected_files.write(path, plan.after)
+        home.audit.append("unprotected", None, file=str(path), servers=sorted(servers))
+        if plan.place.host is DSH:
+            for name in servers.union(note.servers if note else ()).difference(*staying):
+                depart(home, name, drift=False)
+        if note:
+            protected_files.save(home, replace(note, servers=()))
+
+
+def _check_unchanged(plan: FilePlan) -> None:
+    if (plan.place.path.read_bytes() if plan.place.path.exists() else b"") != plan.before:
+        raise Unreadable(CHANGED)

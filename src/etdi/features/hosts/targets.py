@@ -1,0 +1,79 @@
+"""Starting a protected server for a review as its host would. The host's file is read afresh: etdi copies no secret."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from etdi.features.hosts import protected_files
+from etdi.features.hosts.known import Host, Place
+from etdi.features.hosts.syntax import Script, Unreadable
+from etdi.features.hosts.wrapping import Entry, HostLaunch, Wrapping, entries, launch_of, wrapping_of
+from etdi.store.home import Home
+
+_VARIABLES = {"braced": r"\$\{([^}]*)\}", "shell": r"\$\{([^}]*)\}|\$([A-Za-z_]\w*)"}
+
+
+def is_ours(home: Home, wrapping: Wrapping) -> bool:
+    return os.path.realpath(Home(wrapping.home).path) == os.path.realpath(home.path)
+
+
+def guarded(home: Home, data: object) -> Iterator[tuple[str, Entry]]:
+    """The entries in a file's data that this home guards, with etdi's name for each."""
+    for entry in entries(data):
+        if (found := wrapping_of(entry.value)) and is_ours(home, found[0]):
+            yield found[0].name, entry
+
+
+def switched_on(home: Home, data: object) -> tuple[str, ...]:
+    return tuple(sorted({name for name, entry in guarded(home, data) if not entry.disabled}))
+
+
+def targets(home: Home) -> dict[str, HostLaunch | None]:
+    """Each protected server that is switched on. None where only its host can start it."""
+    found: dict[str, HostLaunch | None] = {}
+    for note in protected_files.everything(home):
+        with suppress(Unreadable):
+            content, data = protected_files.read(note.place.path)
+            # Others can edit a project's file, and only its host asks before it runs what they put there.
+            seen = not note.project or note.written == protected_files.digest(content)
+            for name, entry in guarded(home, data):
+                if not entry.disabled and not found.get(name):
+                    found[name] = _expanded(note.place, entry) if seen else None
+    return found
+
+
+def expand(host: Host, project: str | None, text: str) -> str:
+    """Fills in the variables in `text` as the host would. Raises `KeyError` if only the host knows a value."""
+    named = {"userHome": str(Path.home()), "pathSeparator": os.sep, "/": os.sep}
+    if project:
+        named |= {"workspaceFolder": project, "workspaceFolderBasename": Path(project).name}
+
+    def value(match: re.Match[str]) -> str:
+        name, has_default, default = match[match.lastindex or 0].removeprefix("env:").partition(":-")
+        return named.get(name) or (os.environ.get(name) or default if has_default else os.environ[name])
+
+    if isinstance(text, Script):
+        raise KeyError(text)
+    return text if host.variables == "none" else re.sub(_VARIABLES[host.variables], value, text)
+
+
+def _expanded(place: Place, entry: Entry) -> HostLaunch | None:
+    launch, project = launch_of(entry.value), entry.project or (str(place.project) if place.project else None)
+    if launch is None or entry.value.get("envFile") or isinstance(entry.value.get("env"), Script):
+        return None
+    fill = partial(expand, place.host, project)
+    try:
+        return replace(
+            launch,
+            command=tuple(map(fill, launch.command)),
+            url=launch.url and fill(launch.url),
+            env={key: fill(text) for key, text in launch.env.items()},
+            cwd=str(Path(project or "", fill(launch.cwd))) if launch.cwd else project,
+        )
+    except KeyError:
+        return None

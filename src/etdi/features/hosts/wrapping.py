@@ -1,0 +1,249 @@
+"""One server's entry in a host's file, with and without etdi in front of it. No I/O."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PureWindowsPath
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from etdi.core.config.remote import check_header
+from etdi.core.jsontext import Object
+from etdi.features.hosts.known import CODEX, CURSOR, DSH, Host
+from etdi.features.hosts.syntax import Script
+
+DSH_CLIENT = "@deepseek-ai/dsh-mcp-client"
+_TABLES = (("mcpServers",), ("servers",), ("mcp", "servers"), ("context_servers",), ("mcp_servers",))
+_URLS = ("httpUrl", "serverUrl", "url")
+_HOSTS_OWN_SIGN_IN = (
+    *("oauth", "auth", "headersHelper", "authProviderType", "targetAudience", "scopes", "oauth_resource"),
+    *("bearer_token", "bearer_token_env_var", "http_headers_helper"),
+)
+_HEADER = "ETDI_HEADER_"
+
+
+class Unwrappable(Exception):
+    """The message is the reason."""
+
+
+class Entry(Struct, frozen=True):
+    label: str  # the host's name for the server
+    holder: Any  # holder[key] is the entry, within the file's data
+    key: Any
+    project: str | None = None  # Claude Code keeps a project's own servers in the user's file
+
+    @property
+    def value(self) -> Any:
+        return self.holder[self.key]
+
+    @property
+    def disabled(self) -> bool:
+        switches = self.holder if self.key == "config" else self.value
+        return isinstance(switches, dict) and (switches.get("disabled") is True or switches.get("enabled") is False)
+
+
+class HostLaunch(Struct, frozen=True):
+    """The server that an entry stands for."""
+
+    command: tuple[str, ...] = ()
+    url: str | None = None
+    sse: bool = False
+    header_env: dict[str, str] = {}  # the variable that holds each header's value
+    env: dict[str, str] = {}
+    cwd: str | None = None
+
+
+class Wrapping(Struct, frozen=True):
+    """`LAUNCHER... [--home HOME] run NAME`"""
+
+    launcher: tuple[str, ...]
+    home: str | None
+    name: str
+
+    @property
+    def words(self) -> list[str]:
+        return [*self.launcher, *(["--home", self.home] if self.home else []), "run", self.name]
+
+
+def _table(data: Any, *keys: str) -> Object:
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data if isinstance(data, dict) else {}
+
+
+def entries(data: Any) -> Iterator[Entry]:
+    if isinstance(data, list):
+        yield from _rows(data)
+    tables: list[tuple[Object, str | None]] = [(_table(data, *keys), None) for keys in _TABLES]
+    tables += [(_table(settings, "mcpServers"), path) for path, settings in _table(data, "projects").items()]
+    for table, project in tables:
+        yield from (Entry(label, table, label, project) for label in table)
+
+
+def _rows(rows: list[Any]) -> Iterator[Entry]:
+    """DSH's rows nest in `insert` and in groups. A patch that replaces a row's `config` does not name its plugin."""
+    for row in rows:
+        if isinstance(row, dict):
+            if "serverName" in _table(row, "config") and row.get("name", DSH_CLIENT) == DSH_CLIENT:
+                yield Entry(str(row["config"]["serverName"]), row, "config")
+            for key in ("insert", "config"):
+                yield from _rows(row[key]) if isinstance(row.get(key), list) else ()
+
+
+def _local(entry: Object) -> tuple[Object, str]:
+    """The table that holds the program, and its key. Zed once nested it."""
+    return (entry["command"], "path") if isinstance(entry.get("command"), dict) else (entry, "command")
+
+
+def words_of(entry: Any) -> list[str]:
+    """The entry's command line, or nothing."""
+    table, key = _local(entry if isinstance(entry, dict) else {})
+    arguments = table.get("args") or []
+    words: list[Any] = [table.get(key), *arguments] if isinstance(arguments, list) else []
+    return words if words and words[0] and all(isinstance(word, str) for word in words) else []
+
+
+def wrapping_of(entry: Any) -> tuple[Wrapping, list[str]] | None:
+    """How etdi is started, and the words after the name; None if the entry starts something else."""
+    words = words_of(entry)
+    if words and PureWindowsPath(words[0]).name.lower() in ("etdi", "etdi.exe"):
+        size = 1
+    else:
+        size = next((end for end in (3, 4) if words[end - 2 : end] == ["-m", "etdi"]), 0)
+    inherited = _table(_local(entry)[0], "env").get("ETDI_HOME") if size else None
+    match words[size:] if size else None:
+        case ["--home", home, "run", name, *rest]:
+            return Wrapping(tuple(words[:size]), home, name), rest
+        case ["run", name, *rest]:
+            return Wrapping(tuple(words[:size]), str(inherited) if inherited else None, name), rest
+        case [option, "run", name, *rest] if option.startswith("--home="):
+            return Wrapping(tuple(words[:size]), option.removeprefix("--home="), name), rest
+    return None
+
+
+def launch_of(entry: Object) -> HostLaunch | None:
+    """Of a wrapped entry. None where it has no server of its own, or options that `wrap` does not write."""
+    found, table = wrapping_of(entry), _local(entry)[0]
+    cwd = entry.get("cwd") if isinstance(entry.get("cwd"), str) else None
+    env = {key: value if isinstance(value, str) else str(value) for key, value in _table(table, "env").items()}
+    match found[1] if found else None:
+        case ["--", *command] if command:
+            return HostLaunch(tuple(command), env=env, cwd=cwd)
+        case ["--url", url, *options]:
+            pairs = [option for option in options if option != "--sse"]
+            if pairs[::2] == ["--header-env"] * (len(pairs) // 2):
+                headers = {pair.partition("=")[0]: pair.partition("=")[2] for pair in pairs[1::2]}
+                return HostLaunch((), url, "--sse" in options, headers, env, cwd)
+    return None
+
+
+def _with_words(entry: Object, words: list[str]) -> Object:
+    table, program = _local(entry)
+    changed: Object = {}
+    for key, value in table.items():
+        changed[key] = value
+        if key == program and "args" not in table:
+            changed["args"] = []
+    changed |= {program: words[0], "args": words[1:]}
+    return changed if table is entry else {**entry, "command": changed}
+
+
+def _swap(entry: Object, old: str, new: Object) -> Object:
+    """`new` stands where the key `old` stood."""
+    pairs = (pair for key, value in entry.items() for pair in (new.items() if key == old else [(key, value)]))
+    return dict(pairs)
+
+
+def _keys(host: Host) -> tuple[str, str]:
+    """What the host calls the transport, and the headers."""
+    return "transport" if host is DSH else "type", "http_headers" if host is CODEX else "headers"
+
+
+def wrap(host: Host, entry: Any, wrapping: Wrapping) -> Object:
+    """An entry that is wrapped already gets the new wrapping. Raises `Unwrappable`."""
+    if not isinstance(entry, dict):
+        raise Unwrappable("its entry is not a table")
+    if found := wrapping_of(entry):
+        return _with_words(entry, [*wrapping.words, *found[1]])
+    addresses = [key for key in _URLS if entry.get(key)]
+    if len(addresses) + bool(entry.get("command")) > 1:
+        raise Unwrappable("it has more than one command or address, and hosts differ in which they use")
+    if addresses:
+        return _wrap_remote(host, entry, addresses[0], wrapping)
+    if not entry.get("command"):
+        raise Unwrappable("it has no command or address: the host or an extension supplies the server")
+    if not (words := words_of(entry)):
+        raise Unwrappable("its command is not a text with a list of texts as `args`")
+    if host is CURSOR and len(words) == 1 and re.match(r"[^\s/\\]+\s", words[0]):
+        raise Unwrappable("its `command` is a whole command line; move the arguments into `args`")
+    return _with_words(entry, [*wrapping.words, "--", *words])
+
+
+def _wrap_remote(host: Host, entry: Object, url_key: str, wrapping: Wrapping) -> Object:
+    kind_key, headers_key = _keys(host)
+    url, kind, headers = entry[url_key], entry.get(kind_key), entry.get(headers_key) or {}
+    if kind not in (None, "http", "streamable-http", "streamableHttp", "sse") or not isinstance(url, str):
+        raise Unwrappable("etdi speaks only stdio, Streamable HTTP and SSE")
+    if not (isinstance(url, Script) or re.match(r"(?i)https?://|\$", url)):
+        raise Unwrappable("its address is not an http or https URL")
+    if key := next((key for key in _HOSTS_OWN_SIGN_IN if entry.get(key)), None):
+        raise Unwrappable(f"the host signs in for it (`{key}`); give it a header instead, or use `etdi login`")
+    if not isinstance(headers, dict) or not isinstance(entry.get("env", {}), dict):
+        raise Unwrappable("its headers or `env` are not a table")
+
+    variables = {header: _HEADER + re.sub(r"\W", "_", str(header)).upper() for header in headers}
+    if len(set(variables.values())) < len(variables):
+        raise Unwrappable("two of its headers have nearly the same name")
+    inherited = _table(entry, "env_http_headers")
+    for header, variable in (variables | inherited).items():
+        try:
+            check_header(str(header), str(variable))
+        except ValueError as error:  # `etdi run` would refuse to start
+            raise Unwrappable(str(error)) from None
+    # A host that is not told the transport tries both, and the address is the only sign of which will work.
+    sse = kind == "sse" or (kind is None and url_key != "httpUrl" and _path(url).endswith("/sse"))
+    options = [word for pair in (variables | inherited).items() for word in ("--header-env", "=".join(map(str, pair)))]
+    words = [*wrapping.words, "--url", url, *(["--sse"] if sse else []), *options]
+
+    own: Object = {"command": words[0], "args": words[1:]}
+    if headers:
+        own["env"] = {**entry.get("env", {}), **{variables[header]: value for header, value in headers.items()}}
+    if inherited:
+        own["env_vars"] = list(inherited.values())
+    moved = {headers_key, "env_http_headers", *own}
+    wrapped = _swap({key: value for key, value in entry.items() if key not in moved}, url_key, own)
+    return wrapped | ({kind_key: "stdio"} if kind else {})
+
+
+def _path(url: str) -> str:
+    try:
+        return urlsplit(url).path.rstrip("/")
+    except ValueError:
+        return ""
+
+
+def unwrap(host: Host, entry: Object, original: Any) -> Object:
+    """Without the wrapping, and with the user's edits. `original` shows how the user spelt it. Raises `Unwrappable`."""
+    launch, original = launch_of(entry), original if isinstance(original, dict) else {}
+    if launch is None:
+        raise Unwrappable("its arguments are not ones that `etdi protect` writes")
+    if launch.url is None:
+        plain = _with_words(entry, list(launch.command))
+        if len(launch.command) == 1 and "args" not in _local(original)[0]:
+            del _local(plain)[0]["args"]
+        return plain
+
+    kind_key, headers_key = _keys(host)
+    env = dict(_table(entry, "env"))
+    own: Object = {next((key for key in _URLS if key in original), host.url_key): launch.url}
+    for header, variable in launch.header_env.items():
+        key, value = (headers_key, env.pop(variable)) if variable in env else ("env_http_headers", variable)
+        own.setdefault(key, {})[header] = value
+    kept = {key: value for key, value in entry.items() if key not in ("args", "env_vars") and (key != "env" or env)}
+    plain = _swap(kept, "command", own) | ({"env": env} if env else {})
+    if kind_key in plain or (host.typed and not original):
+        plain[kind_key] = original.get(kind_key) or (
+            "sse" if launch.sse else "streamable-http" if host is DSH else "http"
+        )
+    return plain

@@ -1,0 +1,74 @@
+"""Dropping the oldest audit records, by age or by size, in a way that `verify` can account for."""
+
+import logging
+import threading
+import time
+from functools import cache
+from pathlib import Path
+
+from etdi.core import clock
+from etdi.core.config.monitoring import AuditSettings
+from etdi.core.errors import explain
+from etdi.store.database import Schema
+from etdi.store.home import Home
+
+SCHEMA = Schema(
+    "retention",
+    (
+        (
+            # `passed` counts the seconds that are believed to have passed, up to the last look at the clock.
+            "CREATE TABLE last_look (moment TEXT NOT NULL, passed DOUBLE PRECISION NOT NULL)",
+            "CREATE TABLE leaps (passed DOUBLE PRECISION NOT NULL, seconds DOUBLE PRECISION NOT NULL)",
+        ),
+    ),
+)
+_EVERY_SECONDS = 3600
+_OFF_SECONDS = 3 * 86400  # how long a machine is believed to have been switched off
+_DRIFT_SECONDS = 1
+
+
+def doubted(home: Home, keep_days: float) -> float:
+    """By how many seconds records may be younger than they look, as the clock has leapt forward since they were made.
+
+    A leap stops counting after `keep_days`, when all that is older than it has expired for sure.
+    """
+    run = home.database.run
+    with home.database.transaction():
+        now, passed = clock.Moment.now(), 0.0
+        for text, before in run(SCHEMA, "DELETE FROM last_look RETURNING moment, passed"):
+            then = clock.Moment.of(text)
+            shown = now.wall - then.wall
+            believed = now.since(then) if now.follows(then) else min(max(shown, 0), _OFF_SECONDS)
+            passed = before + believed
+            if shown - believed > _DRIFT_SECONDS:
+                run(SCHEMA, "INSERT INTO leaps VALUES (?, ?)", (passed, shown - believed))
+        run(SCHEMA, "INSERT INTO last_look VALUES (?, ?)", (now.text, passed))
+        return run(SCHEMA, "SELECT SUM(seconds) FROM leaps WHERE passed > ?", (passed - keep_days * 86400,))[0][0] or 0
+
+
+def prune(home: Home, settings: AuditSettings, by: str | None = None, *, trust_clock: bool = False) -> int:
+    """Returns how many records were dropped."""
+    before = ""
+    if settings.keep_days:
+        oldest = time.time() - settings.keep_days * 86400  # first, so that a leap in between is doubted too
+        before = clock.stamp(max(oldest - (0 if trust_clock else doubted(home, settings.keep_days)), 0))
+    keep = home.audit.start_of_newest(int(settings.keep_megabytes * 1e6)) if settings.keep_megabytes else 0
+    return home.audit.prune(lambda record: record["seq"] < keep or record["time"] < before, by)
+
+
+@cache
+def prune_in_background(folder: Path) -> None:
+    """Now, and then every hour. One thread serves all the gates of a process."""
+
+    def work() -> None:
+        while True:
+            own = Home(folder)  # with a connection of its own, so that no call waits while it reads
+            try:
+                prune(own, own.config().audit)
+            except Exception as error:
+                logging.getLogger("etdi").error("old audit records were not dropped: %s", explain(error))
+            finally:
+                own.close()
+            time.sleep(_EVERY_SECONDS)
+
+    threading.Thread(target=work, name="etdi-retention", daemon=True).start()

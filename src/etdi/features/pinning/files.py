@@ -1,0 +1,179 @@
+"""The code of a server that is on this disk: a script, a module or a program."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from etdi.features.pinning import python, tree
+from etdi.features.pinning.commands import SHELLS, program_name
+from etdi.features.pinning.context import CommandContext, environment_of
+from etdi.features.pinning.packages import npm_programs, package_url
+
+
+class ServerCode(Struct, frozen=True):
+    entry: Path
+    root: Path
+    whole: bool = False  # all the code below `root` is the server's, and not only what `entry` reaches
+    search: tuple[Path, ...] = ()  # where Python looks for the server's own modules
+    interpreter: Path | None = None
+    package: str = ""  # the package URL, if a registry's package was installed here
+    starter: Path | None = None  # the console script that calls `entry`
+    launches: bool = False  # it probably runs other code, which etdi cannot find
+
+    def files(self) -> set[Path]:
+        first = {path for path in (self.entry, self.starter) if path and path.is_file()}
+        if self.whole:
+            # A script can also import from a hidden folder, or from one beside its project.
+            beyond = self.entry in first and "node_modules" not in self.root.parts
+            return {*first, *tree.walk(self.root), *(tree.reachable(self.entry, ()) if beyond else ())}
+        sites = python.sites(environment_of(self.interpreter))
+        installed = {name.partition(".")[0] for site in sites for name in tree.names_in(site)}
+        near = tree.reachable(self.entry, self.search, installed - {"", "__pycache__", "tests"})
+        return {*first, *near, *(tree.manifests(self.root) if tree.project_of(self.root) == self.root else ())}
+
+
+def locate(context: CommandContext) -> ServerCode | None:
+    launch = context.launch
+    project = uv_project(context)
+    interpreter = context.which(str(project / ".venv" / "bin" / "python")) if project else None
+    if launch.launcher == "python":
+        interpreter = context.which(launch.words[0])
+    if launch.kind == "module":
+        return _module(context, launch.entry, interpreter, [context.folder, *([project / "src"] if project else [])])
+    if launch.kind == "script":
+        return script(context, context.folder / re.sub(r"(?<=\.py):\w+$", "", launch.entry), interpreter)
+    if project and re.search(rf"(?m)^\W*{re.escape(launch.entry)}[\"']?\s*=\s*[\"'][\w.]+:", _manifest(project)):
+        return ServerCode(project, project, whole=True, interpreter=interpreter)
+    installed = context.which(str(project / ".venv" / "bin" / launch.entry)) if project else None
+    # uv may be about to install it, and then would not start the one on PATH.
+    found = installed if project or launch.values("--with", "-w") else context.which(launch.entry)
+    code = _program(context, found) if found else None
+    given = (context.folder / word for word in launch.words[launch.rest :] if word.endswith(tree.CODE))
+    return replace(code, launches=True) if code and any(map(os.path.lexists, given)) else code
+
+
+def uv_project(context: CommandContext) -> Path | None:
+    if context.launch.launcher != "uv":
+        return None
+    return tree.project_of((context.folder / (context.launch.option("--project") or "")).resolve(), ["pyproject.toml"])
+
+
+def _manifest(project: Path) -> str:
+    return os.fsdecode((project / "pyproject.toml").read_bytes())
+
+
+def _program(context: CommandContext, path: Path) -> ServerCode | None:
+    real = path.resolve()
+    with real.open("rb") as file:
+        head = file.read(2000)
+    # Installers write a second line for an interpreter whose path is too long for the first.
+    shebang = re.match(rb"#!/bin/sh\n'''exec' [\"']?([^\"'\n]+?)[\"']? \"\$0\"|#!\s*(?:\S*/env +(?:-S +)?)?(\S+)", head)
+    runner = os.fsdecode(shebang[1] or shebang[2]) if shebang else ""
+    interpreter = context.which(runner) if runner else None
+    if module := python.console_module(head):
+        interpreter = interpreter if program_name(runner) == "python" else context.which(str(real.with_name("python")))
+        code = _module(context, module, interpreter, [real.parent], python.installed_beside(real, interpreter))
+        return code and replace(code, starter=real)
+    if program_name(runner) in ("python", "node", "bun", "deno", "tsx"):
+        return script(context, real, interpreter)
+    return ServerCode(
+        real,
+        real.parent,
+        interpreter=interpreter,
+        launches=program_name(runner) in SHELLS or path.parent.name == "shims",
+    )
+
+
+def script(context: CommandContext, path: Path, interpreter: Path | None) -> ServerCode | None:
+    candidates = (Path(os.path.realpath(f"{path}{ending}")) for ending in ("", ".js"))
+    entry = next((path for path in candidates if os.path.isfile(path) or os.path.isdir(path)), None)  # noqa: PTH112, PTH113
+    if entry is None:
+        return None
+    if entry.is_dir():
+        return ServerCode(entry, entry, whole=True, interpreter=interpreter, package=_npm_url(entry))
+    runner = program_name(interpreter.name) if interpreter else context.launch.launcher
+    is_python = entry.suffix == ".py" or runner == "python"
+    if not is_python and not entry.name.endswith(tree.JAVASCRIPT) and runner != "node":
+        return ServerCode(entry, entry.parent, interpreter=interpreter, launches=runner in SHELLS)
+    if site := next((folder for folder in entry.parents if folder.name in tree.SITES), None):
+        return _installed(site, entry.relative_to(site).parts[0].removesuffix(".py"), interpreter)
+    project = tree.project_of(entry.parent, tree.PYTHON_MARKERS if is_python else ("package.json",))
+    if project and tree.is_product(entry, project):
+        return ServerCode(entry, project, whole=True, interpreter=interpreter, package=_npm_url(project))
+    search = (entry.parent, *([project, project / "src"] if project else ())) if is_python else ()
+    return ServerCode(entry, project or entry.parent, search=search, interpreter=interpreter)
+
+
+def _module(
+    context: CommandContext, dotted: str, interpreter: Path | None, first: list[Path], beside: Iterable[Path] = ()
+) -> ServerCode | None:
+    name, sites = dotted.partition(".")[0], python.sites(environment_of(interpreter)) or [*beside]
+
+    def search() -> Iterable[Path]:
+        yield from (*first, *python.from_variable(context), *sites)
+        yield from python.editable(sites)
+        asked = python.asked_path(context, interpreter)
+        yield from (*asked, *python.editable(asked))
+
+    plain = None  # a folder without __init__.py is imported only if nothing else has its name
+    for folder in search():
+        if (folder / name / "__init__.py").is_file() or (folder / f"{name}.py").is_file():
+            break
+        plain = plain or (folder if (folder / name).is_dir() else None)
+    else:
+        if plain is None:
+            return None
+        folder = plain
+    code = _installed(folder.resolve(), name, interpreter)
+    if folder.name in tree.SITES:
+        return code
+    project = tree.project_of(code.root if code.whole else code.entry.parent, tree.PYTHON_MARKERS)
+    if project and tree.is_product(code.entry, project):
+        return replace(code, root=project, whole=True)
+    return code if code.whole else replace(code, search=(code.root,))
+
+
+def _installed(folder: Path, name: str, interpreter: Path | None) -> ServerCode:
+    found = python.distribution(folder, name)
+    package = package_url("pypi", *found) if found else ""
+    if (folder / name / "__init__.py").is_file() or not (folder / f"{name}.py").is_file():
+        return ServerCode(folder / name, folder / name, whole=True, interpreter=interpreter, package=package)
+    return ServerCode(folder / f"{name}.py", folder, interpreter=interpreter, package=package)
+
+
+def _npm_url(folder: Path) -> str:
+    """A package that is installed under another name than it claims stands for neither."""
+    try:
+        manifest = json.loads((folder / "package.json").read_bytes())
+        name, version = manifest["name"], manifest["version"]
+        return package_url("npm", name, version) if folder.as_posix().endswith(f"/node_modules/{name}") else ""
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return ""
+
+
+def nearby_package(context: CommandContext, name: str, version: str) -> ServerCode | None:
+    """What `npx` finds without a registry: a folder, or a package or program that is installed already."""
+    entry = context.launch.entry
+    if entry.startswith((".", "/")):
+        return script(context, context.cwd / entry, None) if (context.cwd / entry).is_dir() else None
+    for path in _npx_search(context, name) if name and context.launch.launcher in ("npx", "npm") else ():
+        if path.exists() and (code := script(context, path, context.which("node"))):
+            return code if not version or code.package == package_url("npm", name, version) else None
+    return None
+
+
+def _npx_search(context: CommandContext, name: str) -> Iterable[Path]:
+    """In the order of libnpmexec. The registry's package of that name could be a stranger's."""
+    launch, project = context.launch, tree.project_of(context.cwd, ["package.json"])
+    is_program = launch.entry == name and "/" not in name and launch.at == launch.rest - 1
+    if is_program and project and name in npm_programs(project):
+        yield project
+    for folder in (context.cwd, *context.cwd.parents):
+        yield from (folder / "node_modules" / ".bin" / name, folder / "node_modules" / name)
+    if is_program and (prefix := context.ask(context.tool("npm"), "prefix", "--global", "--no-update-notifier")):
+        yield Path(prefix, "bin", name)

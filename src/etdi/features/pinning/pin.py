@@ -1,0 +1,115 @@
+"""Working out the pin of a command, and the command that keeps to it."""
+
+import os
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from etdi.core import masking
+from etdi.features.pinning import files, packages, tree
+from etdi.features.pinning.commands import LOADERS, Words, digest, without_password
+from etdi.features.pinning.context import CommandContext
+from etdi.features.pinning.files import ServerCode
+from etdi.features.pinning.packages import PackageRelease, PackageRequest
+from etdi.features.pinning.source import CodePin, settle
+
+
+class Found(Struct, frozen=True):
+    pin: CodePin
+    words: Words
+    package: str = ""  # the package URL
+    code: ServerCode | None = None
+    files: frozenset[Path] = frozenset()
+
+
+def find(context: CommandContext, *, newest: bool, hashed: bool) -> Found:
+    """A package stays at its accepted version, unless the `newest` is wanted. Files are read only if `hashed`."""
+    launch = context.launch
+    pin = CodePin(
+        format=1,
+        options=masking.options(spelled_options(context)),
+        through=[*map(_shell, launch.through)],
+        variables={name: [masking.digest(context.env[name])] for name in sorted(LOADERS) if context.env.get(name)},
+    )
+    if launch.at or launch.kind == "unknown":
+        pin = replace(pin, launcher=context.launcher, places=context.places)
+    if launch.kind == "inline":
+        return Found(replace(pin, entry=f"sha256:{digest(launch.entry)}"), launch.words)
+    if launch.kind == "unknown":
+        entry = f"sha256:{digest(launch.entry)}" if launch.at else ""
+        return Found(replace(pin, entry=entry, unpinned="launcher"), launch.words)
+    masked_entry = masking.entry_point(without_password(launch.entry))
+    if launch.kind in ("script", "module", "program"):
+        code = files.locate(context)
+        missing = replace(pin, entry=masking.missing_entry(masked_entry, pin.options), unpinned="missing")
+        # `uv run` installs at the first start. What was accepted as unpinned is pinned by the next review.
+        if code is None or (not newest and settle(context.accepted, missing) is context.accepted):
+            return Found(missing, launch.words, "", code)
+        return _on_disk(context, pin, code, hashed)
+
+    pin, request = replace(pin, request=masked_entry), packages.request_of(launch)
+    accepted = context.accepted if context.accepted and context.accepted.request == pin.request else None
+    if launch.kind == "npm" and not (accepted and accepted.version):
+        name, version = (request.name, request.range) if request else ("", "")
+        if code := files.nearby_package(context, name, version):
+            return _on_disk(context, replace(pin, request=""), code, hashed)
+    if request is None:
+        if launch.kind == "pypi" and (code := files.script(context, context.cwd / launch.entry, None)):
+            return _on_disk(context, pin, code, hashed)
+        return Found(replace(pin, unpinned="launcher"), launch.words)
+    return _fetched(context, replace(pin, entry=request.name), request, accepted, newest)
+
+
+def _shell(word: str) -> str:
+    """`/bin/sh` is `sh`."""
+    return word.removeprefix("/usr/bin/").removeprefix("/bin/")
+
+
+def spelled_options(context: CommandContext) -> list[str]:
+    """Return the launcher's options, unmasked. Folders are made absolute, as a host needs and a shell does not."""
+    launch = context.launch
+    places = {folder: context.cwd / folder for folder in launch.values("--directory")}
+    places |= {folder: context.folder / folder for folder in launch.values("--project")}
+    spelled = {
+        before + folder: before + os.path.normpath(place)
+        for folder, place in places.items()
+        for before in ("", "--directory=", "--project=")
+    }
+    return [spelled.get(option, option) for option in launch.options]
+
+
+def _on_disk(context: CommandContext, pin: CodePin, code: ServerCode, hashed: bool) -> Found:
+    launch = context.launch
+    own = code.files() if hashed else set()
+    for option in launch.options:  # such as `--require ./hook.js`
+        path = Path(os.path.normpath(context.folder / option.rpartition("=")[2]))
+        own |= tree.reachable(path, ()) if option.endswith(tree.CODE) and path.is_file() else set()
+    by_name = launch.kind == "module" or (launch.kind == "program" and launch.at)  # as in `uv run NAME`
+    entry = launch.entry if by_name else str(code.starter or code.entry)
+    pin = replace(pin, entry=entry, root=str(code.root), files=tree.hashes(code.root, own))
+    pin = replace(pin, unpinned="launcher" if code.launches else "")
+    return Found(pin, launch.words, code.package, code, frozenset(own))
+
+
+def _fetched(
+    context: CommandContext, pin: CodePin, request: PackageRequest, accepted: CodePin | None, newest: bool
+) -> Found:
+    launch = context.launch
+    kept = PackageRelease(accepted.version, accepted.integrity) if accepted and not accepted.unpinned else None
+    release = kept if accepted and not newest else packages.resolve(context, request) or kept
+    if release is None and request.exact:
+        release = PackageRelease(request.exact, "")
+    if release is None:
+        url = "" if launch.kind == "image" else packages.package_url(launch.kind, request.name, "")
+        return Found(replace(pin, unpinned="unresolved"), launch.words, url)
+
+    spec, options = packages.exactly(launch, request, release), []
+    if launch.launcher in ("npx", "npm") and release.integrity.startswith("sha512-"):
+        if installed := packages.installed_integrity(packages.npx_folder(context, spec), request.name):
+            release, options = replace(release, integrity=installed), ["--prefer-offline"]
+        elif release is kept:  # npx is about to download it
+            release = packages.resolve(context, PackageRequest(request.name, release.version)) or release
+    url = "" if launch.kind == "image" else packages.package_url(launch.kind, request.name, release.version)
+    pin = replace(pin, version=release.version, integrity=release.integrity)
+    return Found(pin, launch.running(spec, *options), url)

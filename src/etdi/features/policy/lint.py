@@ -1,0 +1,247 @@
+"""What `etdi policy check` finds in rules that parse. No I/O.
+
+An error is wrong for every call, or lets calls past a rule.
+A warning is about some calls, or about a server that is not accepted yet.
+"""
+
+import difflib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from typing import Literal
+
+import cedarpy
+from msgspec import Struct
+from msgspec.structs import replace
+
+from etdi.core.config import Config
+from etdi.core.config.file import names_tool
+from etdi.core.definitions import permissions
+from etdi.core.jsontext import Object
+from etdi.features.policy import places, request, resources, schema, values
+from etdi.features.policy.request import CALL, PLACES, Entity, Uid
+from etdi.features.policy.rules import Rule
+from etdi.features.policy.schema import Inputs
+
+Level = Literal["error", "warning"]
+Remarks = Iterator[tuple[Level, str]]
+
+COVER = "add each pointer to the tool's `resources`, or to its `unchecked` if no rule needs to see it"
+
+_ANNOTATIONS = {"permit": ("id", "ask"), "forbid": ("id", "reason")}
+_VARIABLES = schema.record(
+    {"context": schema.record(schema.CONTEXT), "principal": schema.PRINCIPAL, "resource": schema.RESOURCE}
+)
+_SAID_BETTER = re.compile(r"attribute `.*` (in context for .*|on entity type `Tool`) not found")
+_FOLLOWS = "unable to find an applicable action"  # from any other error in the scope
+
+
+class PolicyFinding(Struct, frozen=True):
+    level: Level
+    where: str
+    policy: str | None  # its `@id`
+    message: str
+
+
+class AcceptedTool(Struct, frozen=True):
+    """An accepted tool."""
+
+    principal: Entity
+    action: Entity
+    inputs: Inputs
+    has_resources: bool
+    uncovered: list[str]  # pointers to the path and address arguments that its settings leave out
+
+    @classmethod
+    def of(cls, server: str, definition: Object, config: Config) -> "AcceptedTool":
+        settings = config.tool(server, definition["name"])
+        principal = request.principal(server, definition, settings, None)
+        action = request.action(settings.action or CALL)
+        missed = places.uncovered(definition, (*settings.resources, *settings.names, *settings.unchecked))
+        return cls(principal, action, Inputs(definition), bool(settings.resources), missed)
+
+
+def findings(rules: list[Rule], tools: list[AcceptedTool], config: Config) -> list[PolicyFinding]:
+    actions, found = configured_actions(config), []
+    names = Counter(rule.name for rule in rules)
+    known = {uid for tool in tools for uid in tool.principal.lineage}
+    for rule in rules:
+        covered = [tool for tool in tools if _covers(rule, tool)]
+        remarks = [
+            *_annotations(rule, names),
+            *_entities(rule, known, covered, actions),
+            *_attributes(rule),
+            *_arguments(rule, covered),
+            *_types(rule, covered, actions),
+        ]
+        identity = rule.annotations.get("id")
+        found += [PolicyFinding(level, rule.where, identity, message) for level, message in dict.fromkeys(remarks)]
+    if rules:
+        found += [
+            PolicyFinding("error", "etdi.toml", None, f"{gap}; {COVER}") for gap in uncovered(rules, tools, config)
+        ]
+        found += [PolicyFinding("warning", "etdi.toml", None, message) for message in _tables(tools, config)]
+    return found
+
+
+def uncovered(rules: list[Rule], tools: list[AcceptedTool], config: Config) -> Iterator[str]:
+    """Describes each tool that could take a path or an address past the rules, because no pointer leads to it.
+
+    A tool is left out if nothing that applies to it depends on paths or addresses.
+    """
+    about_places = [rule for rule in rules if rule.names_places]
+    classified = bool(config.policy.classifications)
+    for tool in (tool for tool in tools if tool.uncovered):
+        granted = map(permissions.parse, config.server(tool.principal.attrs["server"]).permissions)
+        bounded = any(isinstance(each, permissions.Files | permissions.Network) for each in granted)
+        if tool.has_resources or bounded or classified or any(_covers(rule, tool) for rule in about_places):
+            pointers = ", ".join(f"`{pointer}`" for pointer in tool.uncovered)
+            yield f"{tool.principal.uid.id} takes a path or an address that no pointer covers: {pointers}"
+
+
+def _tables(tools: list[AcceptedTool], config: Config) -> Iterator[str]:
+    """A misspelt tool or pointer leaves a call with no resource, and so outside every forbid on a place."""
+    inputs = {tool.principal.uid.id: tool.inputs for tool in tools}
+    servers = {name.partition("/")[0] for name in inputs}
+    for pattern, table in config.tools.items():
+        matching = [each for name, each in inputs.items() if names_tool(pattern, name)]
+        if not matching:
+            if pattern.partition("/")[0] in servers:
+                yield f'tools."{pattern}" matches no accepted tool{_nearest(pattern, list(inputs))}'
+            continue
+        for pointer in (*table.get("resources", ()), *table.get("names", ())):
+            argument = resources.tokens(pointer)[0]
+            if all(each.presence((argument,)) == "absent" for each in matching):
+                yield f'tools."{pattern}": no tool that it matches has the argument of `{pointer}`'
+
+
+def configured_actions(config: Config) -> tuple[str, ...]:
+    return tuple(sorted({table["action"] for table in config.tools.values() if "action" in table} - {CALL}))
+
+
+def _covers(rule: Rule, tool: AcceptedTool) -> bool:
+    """Signatures are not verified here, so any tool may turn out to be a provider's."""
+    providers = tuple(uid for uid in rule.entities if uid.type == "Provider")
+    principal = replace(tool.principal, parents=tool.principal.parents + providers)
+    return rule.covers("principal", principal) and rule.covers("action", tool.action)
+
+
+def _annotations(rule: Rule, names: Counter[str]) -> Remarks:
+    if "id" in rule.annotations and names[rule.name] > 1:
+        yield "warning", "another policy has the same @id"
+    effect = rule.tree["effect"]
+    for key in rule.annotations:
+        if key == "ask" and effect == "forbid":
+            yield "error", "@ask has no effect on a forbid, which denies; put it on a permit"
+        elif key not in _ANNOTATIONS[effect] and (key.lower() == "ask" or sorted(key) == sorted("ask")):
+            yield "error", f"@{key} asks nobody; write @ask"
+
+
+def _entities(rule: Rule, known: set[Uid], covered: list[AcceptedTool], actions: tuple[str, ...]) -> Remarks:
+    for uid in sorted(rule.entities - known, key=str):
+        server, slash, _ = uid.id.partition("/")
+        if uid.type == "Tool" and (not slash or Uid("Server", server) in known):
+            advice = _nearest(uid.id, [each.id for each in known if each.type == "Tool"])
+            yield "error", f"{uid} is not an accepted tool{advice if slash else '; write SERVER/TOOL'}"
+        elif uid.type in ("Tool", "Server"):
+            yield "warning", f"{uid} is not checked: no such server is accepted"
+    if any(uid.type in PLACES for uid in rule.entities) and covered and not any(t.has_resources for t in covered):
+        yield "warning", "it names a place, but no tool that it covers has `resources` in etdi.toml"
+    if actions and rule.tree["action"] == {"op": "==", "entity": values.plain(request.action(CALL).uid)}:
+        yield "warning", f'it leaves out the actions {", ".join(actions)}; write `action in Action::"call"` for all'
+
+
+def _attributes(rule: Rule) -> Remarks:
+    """Cedar's validator lets `context has typo` pass, and a forbid behind it never applies."""
+    for steps in sorted(rule.whole | rule.present):
+        if steps[0] == "action" or steps[:2] == ("context", "args"):
+            continue
+        shape = _VARIABLES
+        for number, step in enumerate(steps, 1):
+            if shape["type"] != "Record":
+                break
+            if step not in shape["attributes"]:
+                names = [*shape["attributes"], *(["args"] if steps[: number - 1] == ("context",) else [])]
+                advice = _nearest(step, names) or f"; there are {', '.join(names)}"
+                yield "error", f"there is no `{'.'.join(steps[:number])}`{advice}"
+                break
+            shape = shape["attributes"][step]
+
+
+def _arguments(rule: Rule, covered: list[AcceptedTool]) -> Remarks:
+    for steps in sorted(rule.whole | rule.present):
+        if steps[:2] != ("context", "args") or not steps[2:] or not covered:
+            continue
+        name, inner = ".".join(steps), steps[2:]
+        presence = {tool.principal.uid.id: tool.inputs.presence(inner) for tool in covered}
+        if set(presence.values()) == {"absent"}:
+            declared = {key for tool in covered for key in tool.inputs.type(True)["attributes"]}
+            advice = _nearest(inner[0], sorted(declared)) if len(inner) == 1 else ""
+            yield "error", f"no tool that it covers has `{name}`{advice}"
+            continue
+        unsure = [tool for tool, how in presence.items() if how != "required"]
+        if unsure and steps not in rule.present:
+            yield (
+                "warning",
+                f"`{name}` may be missing from {_some(unsure)}, and reading it then denies; test with `has`",
+            )
+        fractions = [tool.principal.uid.id for tool in covered if tool.inputs.may_be_fraction(inner)]
+        if fractions and steps in rule.whole:
+            yield "warning", f"`{name}` may be a fraction in {_some(fractions)}, and reading it then denies"
+
+
+def _types(rule: Rule, covered: list[AcceptedTool], actions: tuple[str, ...]) -> Remarks:
+    """Tools share actions but not arguments, so Cedar validates once for each shape of what the rule reads."""
+    if re.search(r'[<>]=?\s*""|""\s*[<>]', rule.code):
+        yield "error", "Cedar cannot order strings; compare numbers, or write `[...].contains(...)`"
+    reads = values.below(values.below(values.tree(rule.whole, rule.present), "context"), "args")
+    shapes: dict[str, list[str]] = {}
+    for tool in covered:
+        if (read := tool.inputs.type(reads))["attributes"]:
+            shapes.setdefault(json.dumps(read), []).append(tool.principal.uid.id)
+    errors = {shape: _validate(rule, actions, shape) for shape in shapes or [json.dumps(schema.record({}))]}
+    for shape, messages in errors.items():
+        for message in messages:
+            if all(message in others for others in errors.values()):
+                yield "error", message
+            else:
+                yield "warning", f"for {_some(shapes[shape])}: {message}"
+
+
+def _validate(rule: Rule, actions: tuple[str, ...], arguments: str) -> list[str]:
+    messages = set()
+    for error in cedarpy.validate_policies(rule.text, _schema(actions, arguments)).errors:
+        message = error.error.removeprefix("for policy `policy0`, ")
+        if lacking := re.match(r"attribute `(\w+)` on entity type `(Path|Url|Name|Server)` not found", message):
+            if lacking[1] in schema.RESOURCE["attributes"]:
+                messages.add(f"not every resource has `{lacking[1]}`; test its kind first, as in `resource is Path`")
+            elif not any(steps[:2] == ("resource", lacking[1]) for steps in rule.whole):
+                messages.add(message)
+        elif not _SAID_BETTER.match(message):
+            messages.add(message)
+    return [message for message in sorted(messages) if len(messages) == 1 or not message.startswith(_FOLLOWS)]
+
+
+@cache
+def _schema(actions: tuple[str, ...], arguments: str) -> cedarpy.Schema:
+    return cedarpy.Schema.from_json_str(json.dumps(schema.schema(actions, json.loads(arguments))))
+
+
+def merged_arguments(tools: list[AcceptedTool]) -> Object:
+    """One type for all tools' arguments, for other programs: each is optional, and clashing ones are left out."""
+    types: dict[str, list[Object]] = {}
+    for tool in tools:
+        for name, each in tool.inputs.type(True)["attributes"].items():
+            types.setdefault(name, []).append(each)
+    agreed = {name: seen[0] for name, seen in types.items() if seen.count(seen[0]) == len(seen)}
+    return schema.record({name: {**each, "required": False} for name, each in agreed.items()})
+
+
+def _nearest(name: str, names: list[str]) -> str:
+    return "".join(f"; did you mean `{match}`?" for match in difflib.get_close_matches(name, names, 1))
+
+
+def _some(tools: list[str]) -> str:
+    return ", ".join(tools[:3]) + (f" and {len(tools) - 3} more" if len(tools) > 3 else "")

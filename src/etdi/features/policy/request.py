@@ -1,0 +1,102 @@
+"""What a policy engine is asked, and what it answers. No I/O."""
+
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from etdi.core.config import ToolSettings
+from etdi.core.jsontext import Object
+from etdi.core.operations import Signer
+from etdi.core.verdict import Code, Denial, Denied
+from etdi.features.policy.values import Reads
+
+CALL = "call"  # the action of a tool that has none configured, and the parent of all others
+PLACES = ("Path", "Url", "Host", "Domain")
+
+# The protocol's defaults, which assume the worst.
+_HINTS = {"readOnly": False, "destructive": True, "idempotent": False, "openWorld": True}
+
+
+class Uid(Struct, frozen=True):
+    type: str
+    id: str
+
+    def __str__(self) -> str:
+        escaped = self.id.replace("\\", "\\\\").replace('"', '\\"')
+        return f'{self.type}::"{escaped}"'
+
+
+class Entity(Struct, frozen=True):
+    """Encodes to Cedar's JSON form."""
+
+    uid: Uid
+    attrs: Object = {}
+    parents: tuple[Uid, ...] = ()
+
+    @property
+    def lineage(self) -> tuple[Uid, ...]:
+        return self.uid, *self.parents
+
+
+class Decision(Struct, frozen=True):
+    """An engine's answer for one resource. An engine that meets an error raises instead."""
+
+    allowed: bool
+    policies: tuple[str, ...] = ()  # those that determined it
+    asking: tuple[str, ...] = ()  # those of them that want a person's approval
+    reason: str = ""  # in the words of the policy's author
+
+
+class Judge(Protocol):
+    """An engine, narrowed to one tool."""
+
+    reads: Reads  # of the context
+    names_places: bool  # whether a rule may depend on a path or an address
+    forbidden_paths: tuple[str, ...]  # those that a `forbid` names, where the engine can tell
+
+    def arguments(self, arguments: Object) -> Any:
+        """The arguments as `context.args`."""
+
+    def decide(self, resource: Entity, context: Object) -> Decision: ...
+
+    def explain(self, resource: Entity, context: Object) -> list[Object]:
+        """How each rule in scope fares, where the engine can tell. It may quote arguments."""
+
+
+class Engine(Protocol):
+    def judge(self, principal: Entity, action: str) -> Judge: ...
+
+
+def failure(cause: str, **detail: Any) -> Denied:
+    return Denied(Denial(Code.POLICY_ERROR, f"The policy could not be applied: {cause}. Tell the user.", detail))
+
+
+def refusal(reason: str, **detail: Any) -> Denied:
+    return Denied(Denial(Code.POLICY_DENIED, reason, detail))
+
+
+def principal(server: str, definition: Object, settings: ToolSettings, signer: Signer | None) -> Entity:
+    name, annotations = definition["name"], definition.get("annotations")
+    written = annotations if isinstance(annotations, dict) else {}
+    hints = {
+        hint: value if isinstance(value := written.get(f"{hint}Hint"), bool) else default
+        for hint, default in _HINTS.items()
+    }
+    hints["destructive"] &= not hints["readOnly"]
+    attrs = {
+        "server": server,
+        "name": name,
+        "labels": list(settings.labels),
+        "privilege": settings.privilege,
+        "signed": signer is not None,
+        "provider": signer.provider if signer else "",
+        "version": signer.version if signer else "",
+        "permissions": list(signer.permissions) if signer else [],
+        "serverHints": hints,
+    }
+    parents = (Uid("Server", server), *([Uid("Provider", signer.provider)] if signer else []))
+    return Entity(Uid("Tool", f"{server}/{name}"), attrs, parents)
+
+
+def action(name: str) -> Entity:
+    return Entity(Uid("Action", name), parents=() if name == CALL else (Uid("Action", CALL),))

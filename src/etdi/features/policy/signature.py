@@ -1,0 +1,61 @@
+"""One signature over all the policy files, so that none can be added, changed or taken away. No I/O."""
+
+import msgspec
+from joserfc import jwk, jws
+from joserfc.errors import JoseError
+from joserfc.util import urlsafe_b64encode
+from msgspec import Struct
+
+from etdi.core import jsontext
+from etdi.core.errors import ConfigError
+from etdi.features.policy.folder import FOLDER, SIGNATURE
+from etdi.net.keys import PublicKey, SigningKey, read_public
+
+TYPE = "etdi-policy+jwt"  # so that no other token of the same key can pass for this one
+
+
+class _Claims(Struct, frozen=True, omit_defaults=True):
+    files: dict[str, str]  # each file's name and digest
+    iat: int
+    exp: int | None = None
+
+
+def sign(files: dict[str, str], key: SigningKey, now: int, expiry: int | None) -> str:
+    """By hand, as the key may be in a device that joserfc cannot reach."""
+    header = {"typ": TYPE, "alg": key.public.algorithm, "kid": key.public.kid}
+    parts = header, _Claims(_digests(files), now, expiry)
+    message = b".".join(urlsafe_b64encode(msgspec.json.encode(part)) for part in parts)
+    return (message + b"." + urlsafe_b64encode(key.sign(message))).decode()
+
+
+def verify(token: str, key_files: dict[str, str], files: dict[str, str], now: float) -> float:
+    """Returns when the signature expires."""
+    keys: list[PublicKey] = []
+    for path, text in key_files.items():
+        try:
+            keys += read_public(text.encode())
+        except ValueError as error:
+            raise ConfigError(f"{path}: {error}") from None
+    claims = next(filter(None, (_signed_by(key, token.strip()) for key in keys)), None)
+    if claims is None:
+        raise ConfigError(f"{FOLDER}/{SIGNATURE} is not a signature by a key in `signed_by`")
+    found = _digests(files)
+    for name in sorted(found.keys() | claims.files.keys()):
+        if found.get(name) != claims.files.get(name):
+            change = "removed" if name not in found else "added" if name not in claims.files else "changed"
+            raise ConfigError(f"{name} was {change} after the policies were signed")
+    if claims.exp is not None and now >= claims.exp:
+        raise ConfigError("the signature on the policies has expired")
+    return float("inf") if claims.exp is None else claims.exp
+
+
+def _signed_by(key: PublicKey, token: str) -> _Claims | None:
+    try:
+        signed = jws.deserialize_compact(token, jwk.import_key(key.jwk), algorithms=[key.algorithm])
+        return msgspec.json.decode(signed.payload, type=_Claims) if signed.protected.get("typ") == TYPE else None
+    except (JoseError, ValueError, TypeError):
+        return None
+
+
+def _digests(files: dict[str, str]) -> dict[str, str]:
+    return {name: jsontext.digest(text) for name, text in files.items()}

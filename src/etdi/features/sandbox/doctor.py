@@ -1,0 +1,45 @@
+"""What keeps a sandbox from starting, or makes it weaker."""
+
+import subprocess
+import sys
+
+from etdi.features.sandbox import engines, paths
+from etdi.features.sandbox.plan import granted, has_channel
+from etdi.store.home import Home
+
+
+def findings(home: Home, only: str | None = None) -> list[tuple[str, str]]:
+    """Each problem, with its fix: of all servers, or `only` of one."""
+    config = home.config()
+    names = sorted({*config.servers, *(record.name for record in home.servers.all() if "url" not in record.source)})
+    names = [name for name in names if only in (None, name)]
+    confined = [name for name in names if config.server(name).sandbox and not config.server(name).url]
+    needing: dict[tuple[str, str], list[str]] = {}
+    found = []
+    for name in confined:
+        grants = granted(home, name)
+        for missing in engines.lacking(grants, channel=has_channel(home)):
+            needing.setdefault(missing, []).append(name)
+        try:
+            paths.granted_paths(home, grants)
+        except paths.BadGrant as error:
+            found.append((f"{name} cannot start: {error}", "mend the path, or the permission"))
+    found += [(f"The sandbox of {', '.join(users)} needs {what}", fix) for (what, fix), users in needing.items()]
+    if confined and not needing and (problem := bubblewrap_problem()):
+        found.append(problem)
+    return found
+
+
+def bubblewrap_problem() -> tuple[str, str] | None:
+    """Containers and some distributions forbid the namespaces that it needs."""
+    if sys.platform != "linux":
+        return None
+    trial = ["bwrap", *engines.ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
+    try:
+        done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False)
+    except OSError:
+        return "The sandbox needs bubblewrap", "sudo apt-get install bubblewrap"
+    problem = f"bubblewrap cannot make a sandbox here ({done.stderr.strip()})"
+    return (
+        (problem, "allow it to make user namespaces (on Ubuntu, by an AppArmor profile)") if done.returncode else None
+    )

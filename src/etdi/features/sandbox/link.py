@@ -1,0 +1,132 @@
+"""A server as a child process in a sandbox."""
+
+import asyncio
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from etdi.core.operations import SERVED_VARIABLE
+from etdi.entrances.channel import SandboxChannel
+from etdi.features.pinning.commands import LOADERS, Words
+from etdi.features.sandbox import engines, inside
+from etdi.features.sandbox.grants import Grants
+from etdi.features.sandbox.layout import Layout
+from etdi.features.sandbox.network import Blocked, start_proxy
+from etdi.store.home import Home
+from etdi.transports.link import Receiver
+from etdi.transports.process import Process
+from etdi.transports.target import Stderr
+
+# On the sandbox's own loopback, at an address that no granted port can take.
+_ADDRESS, _PROXY, _CHANNEL = "127.0.0.2", 3128, 3129
+# These would make bubblewrap or `etdi publish`, which are outside, load or use what belongs to the server.
+_INSIDE_ONLY = LOADERS | {"HOME", "TMPDIR"}
+_NOBODY = "65534"
+Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+
+
+class Sandbox(Struct, frozen=True):
+    wrappers: Words  # these are etdi's own, and stay outside
+    words: Words
+    env: dict[str, str]
+    layout: Layout
+    grants: Grants
+    channel: bool
+
+
+class ConfinedProcess(Process):
+    def __init__(self, home: Home, name: str, sandbox: Sandbox, stderr: Stderr) -> None:
+        super().__init__((), {}, str(sandbox.layout.cwd), stderr)
+        self._sandbox, self._blocked = sandbox, Blocked(home, name)
+        self._channel = SandboxChannel(home, name, for_others=SERVED_VARIABLE in sandbox.env)
+        self._stack = AsyncExitStack()
+        self._inner = {name: value for name, value in sandbox.env.items() if name in _INSIDE_ONLY}
+        self._mounts: set[Path] = set()
+
+    async def open(self, receiver: Receiver) -> None:
+        try:
+            self._folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="etdi-"))).resolve()
+            words, env = await (self._seatbelt() if sys.platform == "darwin" else self._bubblewrap())
+            # The whole process gets no more than the server does, as /proc would show it.
+            self._env = {name: value for name, value in self._sandbox.env.items() if name not in self._inner} | env
+            self._command = (*self._sandbox.wrappers, *words)
+            await super().open(receiver)
+        except BaseException:
+            await self._stack.aclose()
+            raise
+
+    async def close(self) -> None:
+        try:
+            await super().close()
+        finally:
+            await self._stack.aclose()
+
+    async def _bubblewrap(self) -> tuple[Words, dict[str, str]]:
+        sandbox, socat, words = self._sandbox, shutil.which("socat"), self._sandbox.words
+        bridges, env = await self._bridges() if socat else ([], {})
+        if socket_filter := engines.socket_filter():
+            self._mounts.add(socket_filter)
+            words = (str(socket_filter), *words)
+        if socat and bridges:
+            self._mounts.add(Path(socat).resolve())
+            script = "".join(
+                f"{shlex.join([str(Path(socat).resolve()), '-t30', *ends])} </dev/null >/dev/null 2>&1 &\n"
+                for ends in bridges
+            )
+            if sandbox.grants.hosts or sandbox.channel:  # a bridge that only refuses is not worth waiting for
+                listening = f"[ $(/usr/bin/env -i grep -c ' 0A ' /proc/net/tcp) -ge {len(bridges)} ]"
+                script += f"n=0; until {listening} || [ $((n += 1)) -gt 999 ]; do /bin/sleep .002; done; "
+            words = ("/bin/sh", "-c", script + 'exec "$@"', "sh", *words)
+        layout = replace(sandbox.layout, code=sandbox.layout.code | self._mounts)
+        # Root is given another number, so that it has no more rights inside than anyone else.
+        user = ("--uid", _NOBODY, "--gid", _NOBODY) if os.geteuid() == 0 else ()
+        variables = (word for pair in self._inner.items() for word in ("--setenv", *pair))
+        signpost = ("--symlink", f"{_ADDRESS}:{_CHANNEL}" if sandbox.channel else inside.CLOSED, inside.SIGNPOST)
+        options = (*engines.ISOLATION, *user, *variables, *layout.options(), *signpost)
+        return (shutil.which("bwrap") or "bwrap", *options, "--", *words), env
+
+    async def _bridges(self) -> tuple[list[tuple[str, str]], dict[str, str]]:
+        """The pairs of addresses that socat joins inside the sandbox, and the variables that lead to them."""
+        grants, login = self._sandbox.grants, ""
+        if grants.hosts:
+            ready = await start_proxy(self._stack, grants, self._blocked, {})
+            sockets, login = {_PROXY: Path(ready["socket"]).resolve()}, f"srt:{ready['token']}"
+        else:
+            sockets = {_PROXY: await self._listen("proxy", self._blocked.refuse)}
+        url = f"http://{login}@{_ADDRESS}:{_PROXY}".replace("/@", "/")
+        env = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), url)
+        env["NODE_USE_ENV_PROXY"] = "1"
+        if self._sandbox.channel:
+            sockets[_CHANNEL] = await self._listen("channel", self._channel.serve)
+        self._mounts |= {*sockets.values()}
+        bridges = [(f"TCP4-LISTEN:{port},bind={_ADDRESS},fork", f"UNIX-CONNECT:{to}") for port, to in sockets.items()]
+        for port, host in grants.loopback.items():  # for clients that use no proxy, such as a database's
+            through = f"PROXY:{_ADDRESS}:{host}:{port},proxyport={_PROXY},proxyauth={login}"
+            bridges.append((f"TCP4-LISTEN:{port},bind=127.0.0.1,fork", through))
+        return bridges, env
+
+    async def _listen(self, name: str, handler: Handler) -> Path:
+        self._stack.callback((await asyncio.start_unix_server(handler, self._folder / name)).close)
+        return self._folder / name
+
+    async def _seatbelt(self) -> tuple[Words, dict[str, str]]:
+        layout, own = self._sandbox.layout, str(self._folder)
+        hidden = [*map(str, layout.hidden_folders | layout.hidden_files)]
+        files = {
+            "denyRead": ["/", *hidden],
+            "allowRead": [own, *map(str, layout.code | layout.read | layout.write | {*layout.links})],
+            "allowWrite": [own, *map(str, layout.write)],
+            "denyWrite": [*hidden, *map(str, layout.code - layout.write)],
+        }
+        variables = self._inner | {"TMPDIR": own, "HOME": own}
+        command = shlex.join(["env", *map("=".join, variables.items()), *self._sandbox.words])
+        ready = await start_proxy(self._stack, self._sandbox.grants, self._blocked, files, command)
+        return ("/bin/sh", "-c", ready["command"]), {}

@@ -1,0 +1,72 @@
+"""The permissions that a server seems to need, and recording the user's choice."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from etdi.core import config
+from etdi.core.definitions import permissions
+from etdi.core.definitions.normalise import SIGNATURE, meta
+from etdi.core.definitions.state import ServerState
+from etdi.features.pinning import commands
+from etdi.features.sandbox.grants import allowing
+from etdi.store.home import Home
+from etdi.transports.target import Target
+
+_PORTS = {"http": 80, "https": 443, "postgres": 5432, "postgresql": 5432, "mysql": 3306, "redis": 6379}
+
+
+def known_target(home: Home, name: str) -> Target:
+    """As etdi.toml or a protected host's file gives it. Its `env` holds only the host's variables."""
+    from etdi.features.hosts.targets import targets
+
+    configured, protected = home.config().server(name).command, targets(home).get(name)
+    return Target(configured or (protected.command if protected else ()), env=protected.env if protected else {})
+
+
+def from_target(target: Target) -> list[str]:
+    """The paths and addresses among the server's arguments, and its variables. Writing is for the user to add."""
+    launch = commands.parse(target.command, lambda _word: True) if target.command else None
+    arguments = launch.words[launch.rest :] if launch else ()
+    variables = [f"env:{name}" for name in target.env if name.isascii() and name.isidentifier()]
+    return list(dict.fromkeys([*(wanted for word in arguments for wanted in _suggested(word)), *variables]))
+
+
+def _suggested(word: str) -> Iterator[str]:
+    word = word.partition("=")[2] if word.startswith("-") else word
+    word = str(Path(word).absolute()) if word.partition("/")[0] in (".", "..") else word
+    with suppress(ValueError):
+        url = urlsplit(word)
+        if url.hostname:
+            yield from filter(None, [allowing(url.hostname, url.port or _PORTS.get(url.scheme))])
+        elif word.startswith(("/", "~/")) and os.path.exists(os.path.expanduser(word)):  # noqa: PTH110, PTH111
+            permissions.parse(wanted := f"fs:read:{os.path.normpath(word)}")
+            yield wanted
+
+
+def signed(home: Home, record: ServerState) -> list[str]:
+    """What the verified signatures on show ask for. They apply once they are accepted."""
+    if not any(SIGNATURE in meta(tool) for snapshot in record.current for tool in snapshot.tools.values()):
+        return []
+    from etdi.features.signing.review import signature_notes
+
+    return sorted({wanted for note in signature_notes(home, record) for wanted in note.data.get("permissions", ())})
+
+
+def record_choice(home: Home, name: str, *, sandbox: bool, granted: Sequence[str], by: str) -> None:
+    """Edit the server's table in etdi.toml, and keep the rest of the file as the user wrote it."""
+    from etdi.features.hosts import editing, protected_files
+
+    path = home.path / "etdi.toml"
+    with home.database.transaction(durable=True):
+        content, data = protected_files.read(path)
+        table = data.setdefault("servers", {}).setdefault(name, {})
+        table["sandbox"] = sandbox
+        if granted or "permissions" in table:
+            table["permissions"] = list(granted)
+        edited = editing.rewrite(content, ".toml", data)
+        config.parse(edited, str(path))
+        home.audit.append("sandbox-set", name, sandbox=sandbox, permissions=list(granted), by=by)
+        protected_files.write(path, edited)

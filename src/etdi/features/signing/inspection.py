@@ -1,0 +1,55 @@
+"""`etdi verify`'s findings: a gate's checks on signatures, without those that compare with an acceptance."""
+
+from collections.abc import Sequence
+
+from etdi.core.definitions.snapshot import Snapshot
+from etdi.core.jsontext import Object
+from etdi.core.verdict import Code, Denial, Denied
+from etdi.features.signing import notes
+from etdi.features.signing.verifier import SignedDefinition, Verifier, check_origin, invalid, server_hash, unsigned
+from etdi.net.cache import Unavailable
+from etdi.net.keys import PublicKey
+from etdi.store.home import Home
+
+
+def inspect(
+    home: Home,
+    snapshot: Snapshot,
+    keys: Sequence[PublicKey] | None,
+    served_by: tuple[str, ...] | None,
+    contract: str | None,
+) -> list[Object]:
+    """Without `keys`, the home's trust applies. Without `served_by` or `contract`, that is not checked."""
+    verifier, text_hash = None if keys else Verifier(home, ""), server_hash(snapshot)
+
+    def check(name: str) -> Object:
+        signed = SignedDefinition(snapshot.tools[name])
+        try:
+            claims = None
+            if verifier:
+                claims = verifier.authentic(name, snapshot, verifier.refresh())
+            elif keys and signed.signature:
+                key = next((key for key in keys if key.kid == signed.signature.kid), None)
+                if key is None:
+                    raise ValueError("its key is not among those given")
+                claims = signed.authentic(key, text_hash)
+            if signed.signature is None:
+                raise Denied(Denial(Code.SIGNATURE_MISSING, "This tool has no signature. Tell the user."))
+            if claims is None:
+                raise Denied(unsigned(signed.signature, None))
+        except ValueError as cause:
+            raise invalid(cause) from None
+        if served_by is not None:
+            check_origin(claims, served_by)
+        if contract not in (None, claims.api_contract_hash):
+            raise Denied(Denial(Code.API_CONTRACT_CHANGED, "That API contract is not the signed one. Tell the user."))
+        return {"provider": claims.iss, "version": claims.version, "kid": signed.signature.kid}
+
+    found: list[Object] = []
+    for name in snapshot.tools:
+        try:
+            found.append({"name": name, "code": None, "problem": None, **check(name)})
+        except (Denied, Unavailable) as error:
+            denial = notes.denial_of(error)
+            found.append({"name": name, "code": denial.code, "problem": notes.cause(denial)})
+    return found

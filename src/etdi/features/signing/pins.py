@@ -1,0 +1,91 @@
+"""The keys that the user pinned or revoked. Each change is stored together with its audit record."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+from msgspec import Struct
+
+from etdi.core import clock, jsontext
+from etdi.core.errors import Refused, StoreError, UsageError
+from etdi.net.keys import PublicKey
+from etdi.store.database import Database, Schema
+from etdi.store.home import Home
+
+SCHEMA = Schema(
+    "trust",
+    (
+        (
+            "CREATE TABLE trusted_keys"
+            " (provider TEXT, kid TEXT, jwk TEXT, added TEXT, revoked TEXT, PRIMARY KEY (provider, kid))",
+        ),
+    ),
+)
+EVERY_KEY = "*"  # the kid of a revocation of all that a provider's key set or certificates could bring
+
+
+class TrustedKey(Struct, frozen=True, dict=True):
+    jwk: str | None  # None for a key that was revoked without ever being pinned
+    added: str | None
+    revoked: str | None
+
+    @cached_property
+    def key(self) -> PublicKey:
+        try:
+            return PublicKey.from_jwk(json.loads(self.jwk or ""))
+        except ValueError:
+            raise StoreError("a pinned key is damaged in etdi's store") from None
+
+
+def read(database: Database) -> dict[str, dict[str, TrustedKey]]:
+    """By provider and kid."""
+    pins: dict[str, dict[str, TrustedKey]] = {}
+    for provider, kid, *pin in database.run(SCHEMA, "SELECT * FROM trusted_keys ORDER BY provider, added, kid"):
+        pins.setdefault(provider, {})[kid] = TrustedKey(*pin)
+    return pins
+
+
+def add(home: Home, provider: str, keys: Sequence[PublicKey], by: str | None = None) -> list[PublicKey]:
+    """Returns those of `keys` that are trusted now. A revoked key stays revoked: an old file must not undo that."""
+    with _change(home, provider) as pins:
+        usable = [key for key in keys if not (key.kid in pins and pins[key.kid].revoked)]
+        if not usable:
+            raise Refused("nothing was added: that key is revoked. `etdi trust restore` undoes a revocation.")
+        for key in usable:
+            row = provider, key.kid, jsontext.compact(key.jwk), clock.stamp()
+            home.database.run(SCHEMA, "INSERT INTO trusted_keys VALUES (?, ?, ?, ?, NULL) ON CONFLICT DO NOTHING", row)
+        home.audit.append("trust-added", None, provider=provider, kids=[key.kid for key in usable], by=by)
+    return usable
+
+
+def revoke(home: Home, provider: str, kid: str | None, by: str | None = None) -> None:
+    with _change(home, provider) as pins:
+        fetched = provider in home.config().trust.providers  # then a key need not be known yet to be revoked
+        if not (fetched or (kid in pins if kid else pins)):
+            raise UsageError(f"no such {'key' if pins else 'provider'} is trusted; `etdi trust list` shows them all")
+        kids = [kid] if kid else sorted({*pins, *([EVERY_KEY] if fetched else [])})
+        for revoked in kids:
+            home.database.run(
+                SCHEMA,
+                "INSERT INTO trusted_keys VALUES (?, ?, NULL, NULL, ?)"
+                " ON CONFLICT (provider, kid) DO UPDATE SET revoked = excluded.revoked",
+                (provider, revoked, clock.stamp()),
+            )
+        home.audit.append("trust-revoked", None, provider=provider, kids=kids, by=by)
+
+
+def restore(home: Home, provider: str, kid: str, by: str | None = None) -> None:
+    with _change(home, provider) as pins:
+        if not (kid in pins and pins[kid].revoked):
+            raise UsageError("no such key is revoked; `etdi trust list` shows them all")
+        statement = "UPDATE trusted_keys SET revoked = NULL" if pins[kid].jwk else "DELETE FROM trusted_keys"
+        home.database.run(SCHEMA, f"{statement} WHERE provider = ? AND kid = ?", (provider, kid))
+        home.audit.append("trust-restored", None, provider=provider, kids=[kid], by=by)
+
+
+@contextmanager
+def _change(home: Home, provider: str) -> Iterator[dict[str, TrustedKey]]:
+    with home.database.transaction(durable=True):
+        yield read(home.database).get(provider, {})
+        home.database.bump()

@@ -1,0 +1,74 @@
+"""Boiling a list of changes down to what a person has to read."""
+
+import difflib
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from etdi.core import jsontext
+from etdi.core.definitions.diff import Change
+
+_WORD = re.compile(r"\s+|[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+|.", re.DOTALL)
+_WORDS_COMPARED = 5000  # comparing is quadratic at worst; past this the middle is shown as replaced
+
+Piece = tuple[Literal["same", "old", "new"], str]
+
+
+class Group(Struct, frozen=True):
+    """Changes that are one change, made in several places."""
+
+    changes: list[Change]
+
+    @property
+    def field(self) -> str:
+        """The shared path, or else the shared last step."""
+        paths = {change.path for change in self.changes}
+        return paths.pop() if len(paths) == 1 else "/…/" + self.changes[0].path.rpartition("/")[2]
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(change.name for change in self.changes if change.name is not None))
+
+
+def grouped(changes: list[Change]) -> list[Group]:
+    """Only a removal may be grouped across different values: all text that is new gets shown."""
+    groups: dict[str, list[Change]] = {}
+    for change in changes:
+        if not change.path:
+            same = [change.name, change.new]
+        elif change.change == "removed":
+            same = [change.path.rpartition("/")[2]]
+        else:
+            same = [change.path, change.old, change.new]
+        groups.setdefault(
+            jsontext.canonical([change.server, change.kind, change.change, bool(change.path), same]), []
+        ).append(change)
+    return [Group(members) for members in groups.values()]
+
+
+def words(old: str, new: str) -> list[Piece]:
+    before, after = _WORD.findall(old), _WORD.findall(new)
+    start = _shared(before, after)
+    end = _shared(before[start:][::-1], after[start:][::-1])
+    head, tail = before[:start], before[len(before) - end :]
+    before, after = before[start : len(before) - end], after[start : len(after) - end]
+    pieces: list[Piece] = [("same", "".join(head))]
+    removed = added = ""
+    if max(len(before), len(after)) > _WORDS_COMPARED:
+        removed, added = "".join(before), "".join(after)
+    else:
+        for tag, i, j, k, m in difflib.SequenceMatcher(None, before, after).get_opcodes():
+            was, now = "".join(before[i:j]), "".join(after[k:m])
+            if tag == "equal" and not was.isspace():  # a space alone does not split a rewritten phrase
+                pieces += [("old", removed), ("new", added), ("same", was)]
+                removed = added = ""
+            else:
+                removed, added = removed + was, added + now
+    pieces += [("old", removed), ("new", added), ("same", "".join(tail))]
+    return [piece for piece in pieces if piece[1]]
+
+
+def _shared(first: list[str], second: list[str]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((place for place, (a, b) in pairs if a != b), min(len(first), len(second)))

@@ -1,0 +1,99 @@
+"""Alerts: the denials that a person should hear of. A flood becomes one alert with a count."""
+
+import secrets
+import time
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from etdi.core import clock
+from etdi.core.errors import UsageError
+from etdi.core.verdict import Code
+from etdi.store import thresholds
+from etdi.store.database import Schema
+from etdi.store.home import Home, WatchedFile
+from etdi.store.thresholds import COUNTED, Thresholds
+from etdi.store.webhook import Outbox, message
+
+SCHEMA = Schema(
+    "alerts",
+    (
+        (
+            "CREATE TABLE alerts (id TEXT PRIMARY KEY, code TEXT NOT NULL, server TEXT NOT NULL, tool TEXT,"
+            " times INTEGER NOT NULL, earliest TEXT NOT NULL, latest TEXT NOT NULL, acknowledged_by TEXT)",
+            "CREATE INDEX alerts_by_cause ON alerts (code, server, latest)",
+            "CREATE TABLE strikes (code TEXT NOT NULL, session TEXT NOT NULL, since DOUBLE PRECISION NOT NULL,"
+            " times INTEGER NOT NULL, PRIMARY KEY (code, session))",
+        ),
+    ),
+)
+_HOUR = 3600
+_TOOLS = 10  # of one server that get an alert of their own for one code; the others share one
+
+
+class Alert(Struct, frozen=True):
+    id: str
+    code: str
+    server: str
+    tool: str | None  # None for several
+    count: int
+    first: str
+    last: str
+    acknowledged: bool
+
+
+class Alerts:
+    def __init__(self, home: Home) -> None:
+        self._home, self._database = home, home.database
+        self._thresholds = WatchedFile(home.path / "chains.json", thresholds.parse, Thresholds())
+        self.outbox = Outbox(home)
+
+    def notice(self, code: Code, server: str, tool: str | None, session: str | None) -> None:
+        """Joins the caller's transaction, if there is one."""
+        now, tool = time.time(), tool and tool.encode(errors="replace").decode().replace("\0", "?")
+        stamp, run = clock.stamp(now), self._database.run
+        with self._database.transaction():
+            if not (count := self._strike(code, session or "", now) if code in COUNTED else 1):
+                return
+            recent = "SELECT tool, id FROM alerts WHERE code = ? AND server = ? AND latest > ?"
+            cause = str(code), server, clock.stamp(now - _HOUR)
+            waiting: dict[str | None, str] = dict(run(SCHEMA, f"{recent} AND acknowledged_by IS NULL", cause))
+            tool = tool if tool in waiting or len(waiting) < _TOOLS else None
+            if tool in waiting:
+                run(
+                    SCHEMA,
+                    "UPDATE alerts SET times = times + ?, latest = ? WHERE id = ?",
+                    (count, stamp, waiting[tool]),
+                )
+                return
+            alert = Alert(secrets.token_hex(4), str(code), server, tool, count, stamp, stamp, False)
+            row = alert.id, alert.code, server, tool, count, stamp, stamp
+            run(SCHEMA, "INSERT INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, NULL)", row)
+            self._home.audit.append("alert", server, tool, code, alert=alert.id, count=count, session=session)
+            if self._home.config().alerts.webhook:
+                self.outbox.put(alert.id, message("etdi.alert", stamp, asdict(alert) | {"session": session}))
+
+    def _strike(self, code: Code, session: str, now: float) -> int:
+        """How many violations to report: none below the threshold, all so far at it, and one above it."""
+        self._database.run(SCHEMA, "DELETE FROM strikes WHERE since <= ?", (now - _HOUR,))
+        upsert = "INSERT INTO strikes VALUES (?, ?, ?, 1) ON CONFLICT (code, session) DO UPDATE"
+        rows = self._database.run(
+            SCHEMA, f"{upsert} SET times = strikes.times + 1 RETURNING times", (str(code), session, now)
+        )
+        times, threshold = int(rows[0][0]), self._thresholds.read().of(code)
+        return times if times == threshold else int(times > threshold)
+
+    def list(self, include_acknowledged: bool = False) -> list[Alert]:
+        """The most recent first."""
+        where = "" if include_acknowledged else "WHERE acknowledged_by IS NULL"
+        rows = self._database.run(SCHEMA, f"SELECT * FROM alerts {where} ORDER BY latest DESC, id")
+        return [replace(Alert(*row), acknowledged=row[-1] is not None) for row in rows]
+
+    def acknowledge(self, id: str, by: str) -> None:
+        update = "UPDATE alerts SET acknowledged_by = ? WHERE id = ? AND acknowledged_by IS NULL"
+        with self._database.transaction(durable=True):
+            rows = self._database.run(SCHEMA, f"{update} RETURNING server, tool, times", (by, id))
+            if not rows:
+                raise UsageError("no open alert has that id")
+            server, tool, count = rows[0]
+            self._home.audit.append("alert-acknowledged", server, tool, alert=id, count=count, by=by)

@@ -1,0 +1,150 @@
+"""A server as a child process, on stdio."""
+
+import asyncio
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from etdi.core import limits, masking
+from etdi.core.errors import ServerError
+from etdi.transports.lines import READ_BYTES, Lines
+from etdi.transports.link import Receiver
+
+_EXIT_SECONDS = 1.0  # for each step of: close stdin, terminate, kill
+_LAST_OUTPUT_SECONDS = 0.3  # a grandchild may hold the pipe open for ever
+
+
+class _Output(asyncio.Protocol):
+    """Takes the server's stdout as it is read. asyncio's own protocol costs a turn of the loop for each read."""
+
+    def __init__(self, lines: Lines, original: asyncio.Protocol) -> None:
+        self._lines, self._original = lines, original
+
+    def data_received(self, data: bytes) -> None:
+        self._lines.feed(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._original.connection_lost(exc)
+
+
+class Process(asyncio.SubprocessProtocol):
+    remote = False
+
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], cwd: str | None, stderr: Callable[[bytes], None]
+    ) -> None:
+        self._command, self._env, self._cwd, self._stderr = command, env, cwd, stderr
+        self._transport: asyncio.SubprocessTransport | None = None
+        self._undertaker: subprocess.Popen[bytes] | None = None
+        self._exited = asyncio.Event()
+        self._drained = asyncio.Event()
+        self._ended = False
+
+    async def open(self, receiver: Receiver) -> None:
+        self._receiver, self._lines = receiver, Lines(receiver)
+        program, *arguments = self._command
+        if sys.platform == "win32":  # CreateProcess does not find `npx.cmd` by the name `npx`
+            program = shutil.which(program, path=self._env.get("PATH")) or program
+        try:
+            self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: self, program, *arguments, env=self._env, cwd=self._cwd, start_new_session=True
+            )
+        except OSError as error:
+            missing = masking.program(program) if error.filename == program else error.filename
+            raise ServerError(f"the server could not be started: {missing}: {error.strerror}") from None
+        pipes: list[Any] = [self._transport.get_pipe_transport(fd) for fd in (0, 1)]
+        self._stdin, self._stdout = pipes
+        self._stdout.max_size = READ_BYTES
+        self._stdout.set_protocol(_Output(self._lines, self._stdout.get_protocol()))
+        if sys.platform != "win32":
+            # Its input ends when etdi does, even by SIGKILL.
+            script = f"read _; kill -s KILL -- -{self._transport.get_pid()} 2>/dev/null"
+            self._undertaker = subprocess.Popen(
+                ["/bin/sh", "-c", script],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def send(self, line: bytes) -> None:
+        if self._stdin.get_write_buffer_size() > limits.WAITING_BYTES:
+            self._end("the server has stopped reading")
+        elif not self._stdin.is_closing():
+            self._stdin.write(line + b"\n")
+
+    def throttle(self, paused: bool) -> None:
+        if self._transport:
+            (self._stdout.pause_reading if paused else self._stdout.resume_reading)()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        (self._lines.feed if fd == 1 else self._stderr)(data)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self._lines.feed(b"\n")
+            self._end_soon()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        self._end_soon()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._drained.set()
+        self._end()
+
+    def _end_soon(self) -> None:
+        asyncio.get_running_loop().call_later(_LAST_OUTPUT_SECONDS, self._end)
+
+    def _end(self, reason: str = "") -> None:
+        if not self._ended:
+            self._ended = True
+            status = self._transport and self._transport.get_returncode()
+            ending = "closed its output" if status is None else f"exited with status {status}"
+            self._receiver.closed(reason or f"the server {ending}")
+
+    async def close(self) -> None:
+        """End the server and all that it started. Cancelling this kills them at once."""
+        if self._transport is None:
+            return
+        import psutil
+
+        pid, tree = self._transport.get_pid(), []
+        if not self._exited.is_set():
+            with suppress(psutil.Error):  # this also finds those that left the process group
+                root = psutil.Process(pid)
+                tree = [root, *root.children(recursive=True)]
+
+        def stop(gently: bool) -> None:
+            if sys.platform != "win32":
+                with suppress(OSError):
+                    os.killpg(pid, signal.SIGTERM if gently else signal.SIGKILL)
+            for process in tree:
+                with suppress(psutil.Error):
+                    process.terminate() if gently else process.kill()
+
+        try:
+            self._stdin.close()
+            await _within(_EXIT_SECONDS, self._exited)
+            stop(gently=True)
+            await _within(_EXIT_SECONDS, self._exited)
+            await _within(_LAST_OUTPUT_SECONDS, self._drained)
+        finally:
+            stop(gently=False)
+            if self._undertaker:
+                self._undertaker.kill()
+                self._undertaker.communicate()
+            await _within(_EXIT_SECONDS, self._exited)
+            self._transport.close()
+            self._transport = None
+
+
+async def _within(seconds: float, event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -1,0 +1,125 @@
+"""`etdi approvals`, `approve` and `reject`."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import click
+from msgspec.structs import asdict
+
+from etdi.core.errors import EtdiError, Refused
+from etdi.features.approvals import numbers, prompt
+from etdi.features.approvals.requests import Approvals, Pending
+from etdi.features.approvals.status import Status
+from etdi.store.home import Home
+from etdi.ui import terminal
+from etdi.ui.cli import report
+from etdi.ui.cli.common import json_option, local_user, require_person
+from etdi.ui.terminal import foreign
+
+
+@click.command()
+@click.option("--watch", is_flag=True, help="Stay, and answer each call as it comes. Gateways hold calls meanwhile.")
+@json_option
+@click.pass_obj
+def approvals(home: Home, watch: bool, as_json: bool) -> None:
+    """List the calls that need approval, and the approvals that are not used yet."""
+    if watch:
+        require_person(home, "Approving")
+        _watch(home)
+        return
+    listed = Approvals(home).listed()
+    waiting = [pending for pending in listed if not pending.status.is_answered]
+    unused = [pending for pending in listed if pending.status.is_answered]
+    if as_json:
+        document = {"approvals": list(map(asdict, waiting)), "unused": list(map(asdict, unused))}
+        click.echo(numbers.dumps(document, indent=2, ensure_ascii=True))
+        return
+    for pending in waiting:
+        _show(pending)
+    click.echo("\nAnswer with: etdi approve ID, or etdi reject ID" if waiting else "No call is waiting for approval.")
+    for pending in unused:
+        click.secho(f"\nRequest {pending.id}, at {pending.time}", bold=True)
+        terminal.console().print(foreign(f"{pending.server}/{pending.tool}: {pending.status.text}"), soft_wrap=True)
+        if pending.status is Status.APPROVED:
+            click.echo(f"Take it back with: etdi reject {pending.id}")
+
+
+def _show(pending: Pending) -> None:
+    click.secho(f"\nRequest {pending.id}, at {pending.time}", bold=True)
+    roles = [f"Approver: one of {', '.join(pending.roles)}"] if pending.roles else []
+    terminal.console().print(foreign("\n".join([*roles, *prompt.lines(pending)]), lines=True), soft_wrap=True)
+    click.echo(pending.status.text)
+
+
+@contextmanager
+def _watching(requests: Approvals) -> Iterator[None]:
+    """Gateways hold calls for as long as this lasts, also while the person is reading."""
+    name, left = os.urandom(8).hex(), threading.Event()
+
+    def stay() -> None:
+        while not left.wait(1.5):
+            with suppress(EtdiError):
+                requests.watch(name)
+
+    requests.watch(name)
+    (heartbeat := threading.Thread(target=stay, daemon=True)).start()
+    try:
+        yield
+    finally:
+        left.set()
+        heartbeat.join()
+        requests.leave(name)
+
+
+def _watch(home: Home) -> None:
+    requests, seen = Approvals(home), set()
+    with suppress(click.Abort, KeyboardInterrupt), _watching(requests):
+        click.echo("Watching for calls that need approval. Press Ctrl-C to stop.")
+        while True:
+            for pending in requests.pending():
+                if pending.id not in seen and pending.status.can_be_approved and requests.is_pending(pending.id):
+                    seen.add(pending.id)
+                    _forget_typing()
+                    _show(pending)
+                    try:
+                        _decide(home, pending.id, click.confirm("Allow this one call?", default=False))
+                    except Refused as error:
+                        report(error)
+            time.sleep(0.2)
+
+
+def _forget_typing() -> None:
+    """A `y` that was typed before a call is shown must not approve it."""
+    if sys.platform != "win32" and sys.stdin.isatty():
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+def _decide(home: Home, request: str, allow: bool) -> None:
+    pending = Approvals(home).decide_listed(request, allow, by=local_user(), roles=home.config().user.roles)
+    verdict = "Took back the approval of" if pending.status.is_answered else "Approved" if allow else "Rejected"
+    terminal.console().print(foreign(f"{verdict} one call to {pending.server}/{pending.tool}."))
+    if allow and pending.status is not Status.WAITING:
+        click.echo(f"Nothing runs until the call is made again. Take it back with: etdi reject {request}")
+
+
+@click.command()
+@click.argument("request", metavar="ID")
+@click.pass_obj
+def approve(home: Home, request: str) -> None:
+    """Let one waiting call through, once."""
+    require_person(home, "Approving")
+    _decide(home, request, allow=True)
+
+
+@click.command()
+@click.argument("request", metavar="ID")
+@click.pass_obj
+def reject(home: Home, request: str) -> None:
+    """Deny one waiting call, or take back an approval that is not used yet."""
+    _decide(home, request, allow=False)

@@ -1,0 +1,222 @@
+"""`etdi policy`. None of its commands starts a server or makes a call."""
+
+import sys
+import time
+from pathlib import Path
+
+import click
+import msgspec
+
+from etdi.core import jsontext
+from etdi.core.definitions.comparison import Comparison
+from etdi.core.definitions.normalise import SIGNATURE, meta
+from etdi.core.errors import ConfigError, UsageError
+from etdi.core.jsontext import Object
+from etdi.core.operations import CallContext, Caller, Operation, Signer
+from etdi.core.verdict import Denied
+from etdi.features.policy import engines, explanation, folder
+from etdi.features.policy.context import Given
+from etdi.features.policy.decider import Decider
+from etdi.store.audit import Filter
+from etdi.store.home import Home
+from etdi.ui import terminal
+from etdi.ui.cli.common import json_option, print_json
+from etdi.ui.terminal import count, foreign
+
+_TESTS = "tests.toml"
+_STYLES = {"error": "red", "deny": "red", "warning": "yellow", "ask": "yellow", "allow": "green"}
+
+
+@click.group()
+def policy() -> None:
+    """Check, test, explain and sign the policy."""
+
+
+@policy.command()
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@json_option
+@click.pass_obj
+def check(home: Home, strict: bool, as_json: bool) -> None:
+    """Validate the policies against the accepted tools."""
+    from etdi.features.policy.accepted import accepted_tools
+    from etdi.features.policy.lint import PolicyFinding, findings
+    from etdi.features.policy.rules import Rule
+
+    config, path = home.config(), home.path / folder.FOLDER
+    if config.policy.engine != "cedar":
+        raise UsageError(f'engine = "{config.policy.engine}" keeps its policies elsewhere; try them with `policy test`')
+    found, rules, files = [], list[Rule](), {}
+    try:
+        files = folder.read(path)
+        rules, errors = engines.parse(files)
+        found += [PolicyFinding("error", error.where, error.policy, error.problem) for error in errors]
+        found += findings(rules, accepted_tools(home), config)
+        found += [
+            PolicyFinding("warning", name, None, "not read: its name must end in .cedar")
+            for name in folder.strays(path)
+        ]
+        engines.verify(home.path, config.policy, files)
+    except ConfigError as error:
+        found.append(PolicyFinding("error", folder.FOLDER, None, str(error)))
+    if not found and not any(rule.tree["effect"] == "permit" for rule in rules):
+        if files:
+            found.append(PolicyFinding("warning", folder.FOLDER, None, "there is no permit, so every call is denied"))
+        elif "strict" in config.profiles:
+            found.append(PolicyFinding("error", folder.FOLDER, None, engines.NEEDS_POLICY))
+    wrong = sum(finding.level == "error" for finding in found)
+    failed = bool(found if strict else wrong)
+    if as_json:
+        print_json({"valid": not failed, "policies": len(rules), "findings": found})
+    else:
+        for finding in found:
+            label = f"{finding.where} ({finding.policy})" if finding.policy else finding.where
+            _say(finding.level, f"{label}: {finding.message}")
+        totals = f"{count(wrong, 'error')}, {count(len(found) - wrong, 'warning')}"
+        none = f"There is no .cedar file in {path}, so every accepted tool may be called."
+        click.echo(f"Checked {count(len(files), 'file')}: {totals}." if files or found else none)
+    sys.exit(int(failed))
+
+
+@policy.command()
+@click.argument("tables", nargs=-1, type=click.Path(dir_okay=False, path_type=Path))
+@json_option
+@click.pass_obj
+def test(home: Home, tables: tuple[Path, ...], as_json: bool) -> None:
+    """Run tables of expected decisions. The default is policies/tests.toml."""
+    from etdi.features.policy import cases
+
+    results, deciders = [], dict[str, Decider]()
+    for path in tables or [home.path / folder.FOLDER / _TESTS]:
+        table, definitions = cases.parse(folder.text(path), str(path))
+        for case in table:
+            server, _, tool = case.tool.partition("/")
+            if case.tool in definitions:
+                definition, signer = {**definitions[case.tool], "name": tool}, None
+            else:
+                definition, signer = _accepted(home, server, tool)
+            signer = case.signed.signer(tool) if case.signed else signer
+            call = Operation(tool, case.arguments, {}, "")
+            facts = CallContext(server, call, Caller(), definition, signer, None, None)
+            ruling = deciders.setdefault(server, Decider(home, server)).rule(home.config(), facts, case)
+            if not (ruling.source or ruling.denial):
+                raise UsageError(f"there is no policy to test: no .cedar file in {home.path / folder.FOLDER}")
+            results.append({"file": str(path), "name": case.name, "problem": case.mismatch(ruling)})
+    failures = [result for result in results if result["problem"]]
+    if as_json:
+        print_json({"passed": len(results) - len(failures), "failed": len(failures), "cases": results})
+    else:
+        for failure in failures:
+            _say("error", f"{failure['name']}: {failure['problem']}")
+        click.echo(f"{len(results) - len(failures)} of {count(len(results), 'case')} passed.")
+    sys.exit(1 if failures else 0)
+
+
+@policy.command()
+@click.argument("subject", metavar="[SERVER/TOOL | RECORD]", required=False)
+@click.argument("arguments", required=False)
+@click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Such as user.mfa=true or time=2027-01-04T09:00."
+)
+@json_option
+@click.pass_obj
+def explain(home: Home, subject: str | None, arguments: str | None, settings: tuple[str, ...], as_json: bool) -> None:
+    """Show why a call is allowed or denied.
+
+    Give a tool, or the `seq` of an audit record; the default is the last call that policy decided. ARGUMENTS is JSON.
+    """
+    try:
+        given_arguments = None if arguments is None else jsontext.parse(arguments.encode(errors="replace"))
+    except jsontext.BadJson as error:
+        raise UsageError(f"the arguments cannot be read: {error}") from None
+    record = None if subject and "/" in subject else _logged(home, subject)
+    server, tool = (record["server"], record["tool"]) if record else str(subject).split("/", 1)
+    report: Object = {"tool": f"{server}/{tool}", "logged": record and explanation.logged(record), "now": None}
+    call = explanation.call(tool, given_arguments, record)
+    if call:
+        definition, signer = _accepted(home, server, tool)
+        facts = CallContext(
+            server, call, Caller(record.get("user", "") if record else ""), definition, signer, None, None
+        )
+        try:
+            given = msgspec.convert(explanation.given(record, settings), Given)
+        except msgspec.ValidationError as error:
+            raise UsageError(f"--set: {error}") from None
+        report["now"] = explanation.ruled(Decider(home, server).rule(home.config(), facts, given))
+    if as_json:
+        print_json(report)
+        return
+    for outcome, line in explanation.lines(report):
+        _say(outcome, line)
+
+
+@policy.command()
+@click.pass_obj
+def schema(home: Home) -> None:
+    """Print the Cedar schema, as JSON, for an editor or a policy store."""
+    from etdi.features.policy import lint, schema
+    from etdi.features.policy.accepted import accepted_tools
+
+    print_json(schema.schema(lint.configured_actions(home.config()), lint.merged_arguments(accepted_tools(home))))
+
+
+@policy.command()
+@click.option(
+    "--key", "key_file", required=True, type=click.Path(dir_okay=False, path_type=Path), help="From `etdi key`."
+)
+@click.option(
+    "--days", type=click.IntRange(1, 36_500), help="Let the signature expire. Until then, it can be put back."
+)
+@click.pass_obj
+def sign(home: Home, key_file: Path, days: int | None) -> None:
+    """Sign the policy files, for homes that set `signed_by`."""
+    from etdi.features.policy import signature
+    from etdi.ui.cli.key import load, unlocked
+
+    path = home.path / folder.FOLDER
+    files = folder.read(path)
+    if not files:
+        raise UsageError(f"there is no .cedar file in {path}")
+    if errors := engines.parse(files)[1]:
+        raise errors[0]
+    with unlocked(load(key_file)) as key:
+        now = int(time.time())
+        token = signature.sign(files, key, now, now + days * 86_400 if days else None)
+    (path / folder.SIGNATURE).write_text(token + "\n", encoding="ascii")
+    click.echo(f"Signed {count(len(files), 'file')} with the key {key.public.kid}: {path / folder.SIGNATURE}")
+
+
+def _say(kind: str, line: str) -> None:
+    text = foreign(f"{kind}: {line}" if kind else line)
+    text.stylize(_STYLES.get(kind, ""), 0, len(kind))
+    terminal.console().print(text, soft_wrap=True)
+
+
+def _logged(home: Home, number: str | None) -> Object:
+    if number is None:
+        calls = home.audit.newest(1000, Filter({"event": ("allowed", "denied", "approval-required")}))
+        record = next((record for record in reversed(calls) if "policy" in record), None)
+    elif not number.isdecimal() or len(number) > 18:
+        raise UsageError("name a tool as SERVER/TOOL, or give the `seq` of an audit record")
+    elif (record := home.audit.get(int(number))) and "call" in record:  # a result's record points to its call's
+        record = home.audit.get(record["call"])
+    if record is None:
+        raise UsageError(f"the audit log has no {f'record {number}' if number else 'recent decision by policy'}")
+    if "policy" not in record:
+        raise UsageError(f"policy had no part in record {number} ({record['code'] or record['event']})")
+    return record
+
+
+def _accepted(home: Home, server: str, tool: str) -> tuple[Object, Signer | None]:
+    record = home.servers.get(server)
+    for entry in reversed(record.baseline.accepted if record.baseline else ()):
+        if definition := entry.snapshot.tools.get(tool):
+            if SIGNATURE not in meta(definition):
+                return definition, None
+            from etdi.features.signing.verifier import Verifier
+
+            try:
+                standing = Comparison(None, entry.snapshot, entry.snapshot)
+                return definition, Verifier(home, server).check(tool, standing, record.served_by)
+            except Denied as denied:
+                raise UsageError(f"{server}/{tool} is denied before policy is asked: {denied.denial.code}") from None
+    raise UsageError(f"{server}/{tool} is not an accepted tool")

@@ -1,0 +1,213 @@
+"""`etdi protect` and `unprotect`."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import click
+from rich.text import Text
+
+from etdi.core import masking
+from etdi.core.errors import UsageError
+from etdi.features.hosts import dsh_bundle, known, plans, protected_files
+from etdi.features.hosts.known import Place
+from etdi.features.hosts.plans import FilePlan, Step
+from etdi.features.hosts.syntax import Unreadable
+from etdi.features.pinning import commands
+from etdi.store.home import Home
+from etdi.ui import terminal
+from etdi.ui.cli.common import at_terminal, protected_targets, require_person
+from etdi.ui.terminal import count, foreign
+
+_STYLES = {"keep": "dim", "skip": "yellow", "banned": "dim"}
+_SHARED = (
+    "Warning: this is a project's file, which others may share. The wrapping names paths on this machine,"
+    " so do not commit it."
+)
+
+file_argument = click.argument("file", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+
+
+@click.command()
+@file_argument
+@click.option("--yes", "-y", is_flag=True, help="Edit without asking. Start no server, and accept nothing.")
+@click.option("--dry-run", is_flag=True, help="Show what would change, and stop.")
+@click.pass_obj
+def protect(home: Home, file: Path | None, yes: bool, dry_run: bool) -> None:
+    """Put etdi in front of your hosts' servers, and review them.
+
+    Without FILE, finds the files of Claude Desktop, Claude Code, Cursor, VS Code, Codex, Gemini CLI,
+    Windsurf, Zed and DSH: yours, and those of the project in this folder.
+    """
+    everywhere = protected_files.places(home)
+    places = [known.place_of(file)] if file else everywhere
+    names = plans.Names(home, [*everywhere, *places])
+    planned = [plans.protecting(home, place, names) for place in places]
+    has_dsh = any(plan.steps for plan in planned if plan.place.host is known.DSH) if file else known.dsh_home().is_dir()
+    if has_dsh and known.dsh_patch() not in [place.path for place in places]:
+        planned.append(plans.protecting(home, known.place_of(known.dsh_patch()), names))
+    if not _show(planned):
+        click.echo(f"Found no MCP server in {file}." if file else "Found no MCP server. Name a file: etdi protect FILE")
+    agreed = [] if dry_run else _agreed(planned, yes)
+    done = _carry_out(agreed, lambda place: plans.protecting(home, place, names), partial(_protect, home))
+    if changed := [plan for plan in done if plan.changes]:
+        hosts = {"your host" if plan.place.host is known.OTHER else plan.place.host.title for plan in changed}
+        click.echo(f"Changed {count(len(changed), 'file')}. To undo it: etdi unprotect")
+        click.echo(f"Restart {', '.join(sorted(hosts))} to apply it.")
+    _review(home, {step.name for plan in done for step in plan.steps if step.name}, ask=not yes)
+    sys.exit(2 if len(done) < len(agreed) or any(plan.problem for plan in planned) else 0)
+
+
+def _protect(home: Home, plan: FilePlan) -> None:
+    if any(step.action == "unwrap" for step in plan.steps):
+        require_person(home, "Unwrapping a banned server")
+    if plan.place.path == known.dsh_patch() and not dsh_bundle.is_current():
+        dsh_bundle.install()  # before its rows, with which DSH needs it
+        if not plan.changes:
+            click.echo("Brought DSH's Bundle up to date. Restart DSH to apply it.")
+    plans.protect(home, plan)
+
+
+@click.command()
+@file_argument
+@click.option("--yes", "-y", is_flag=True, help="Edit without asking.")
+@click.pass_obj
+def unprotect(home: Home, file: Path | None, yes: bool) -> None:
+    """Undo `etdi protect`.
+
+    A file comes back byte for byte. If it has been edited since, only the wrapping is removed.
+    """
+    require_person(home, "Removing protection")
+    places = [known.place_of(file)] if file else protected_files.places(home)
+    if not file:  # a file that is gone still has a backup, which may hold secrets
+        places += [note.place for note in protected_files.everything(home) if not note.place.path.exists()]
+    planned = [plans.unprotecting(home, place) for place in places]
+    if not _show(planned):
+        click.echo("Nothing is protected.")
+    agreed = _agreed(planned, yes)
+    done = _carry_out(agreed, partial(plans.unprotecting, home), partial(_unprotect, home))
+    sys.exit(2 if len(done) < len(agreed) or any(plan.problem for plan in planned) else 0)
+
+
+def _unprotect(home: Home, plan: FilePlan) -> None:
+    plans.unprotect(home, plan)
+    if plan.place.path == known.dsh_patch():
+        dsh_bundle.remove(home)
+    protected_files.drop(home, plan.place.path)
+    if plan.changes:
+        _say(f"{'Restored' if plan.exact else 'Kept your edits, and removed the wrapping from'} {plan.place.path}")
+
+
+def _carry_out(
+    agreed: list[FilePlan], planner: Callable[[Place], FilePlan], act: Callable[[FilePlan], None]
+) -> list[FilePlan]:
+    """Returns those that were carried out. One file's failure stops no other."""
+    done = []
+    for shown in agreed:
+        try:
+            # A running host may have saved its file since it was shown, as Claude Code often does.
+            plan = planner(shown.place)
+            if plan.problem or plan.steps != shown.steps:
+                raise Unreadable(plan.problem or plans.CHANGED)
+            act(plan)
+            done.append(plan)
+        except (Unreadable, UsageError, OSError) as error:
+            _say(Text("Could not change ", "red"), f"{shown.place.path}: {getattr(error, 'strerror', None) or error}")
+    return done
+
+
+def _say(*parts: str | Text) -> None:
+    line = Text.assemble(*(foreign(part) if isinstance(part, str) else part for part in parts))
+    terminal.console().print(line, soft_wrap=True)
+
+
+def _show(planned: list[FilePlan]) -> bool:
+    shown = [plan for plan in planned if plan.steps or plan.problem]
+    for plan in shown:
+        _say(Text(plan.place.host.title, "bold"), f"  {plan.place.path}")
+        if plan.problem:
+            _say(Text("  left untouched: ", "red"), plan.problem)
+        width = max((len(step.label) for step in plan.steps), default=0)
+        for step in plan.steps:
+            _say(
+                Text(f"  {step.action:8}", _STYLES.get(step.action, "green")),
+                f"{step.label:{width}}  {_about(step)}".rstrip(),
+            )
+        if plan.changes and plan.place.project and any(step.action in ("wrap", "repair") for step in plan.steps):
+            _say(Text(f"  {_SHARED}", "yellow"))
+        click.echo()
+    if any(masking.stars("") in _about(step) for plan in shown for step in plan.steps):
+        click.echo("Stars stand for values that could be secret. Read them in the file if you did not write it.")
+    return bool(shown)
+
+
+def _about(step: Step) -> str:
+    if step.launch is None:
+        return step.reason
+    url, command = step.launch.url, step.launch.command
+    server = f"--url {masking.url(url, masking.stars)}" if url else f"-- {_masked(command)}"
+    return f"etdi run {shlex.quote(step.name)} {server}" + (f"  (it {step.reason})" if step.reason else "")
+
+
+def _masked(command: tuple[str, ...]) -> str:
+    """Write a command line with its program, its entry point, its options' names and its paths, and no other value."""
+    launch = commands.parse(command, lambda _word: True)
+    masked = [masking.program(command[0]), *map(masking.argument, command[1:])]
+    for place, word in enumerate(command):
+        if os.path.exists(word):  # noqa: PTH110 - `Path.exists` raises for a word that is too long
+            masked[place] = shlex.quote(word)
+        elif place and word == launch.words[0]:
+            masked[place] = masking.program(word)
+        elif place and word == launch.entry and launch.names_its_code:
+            masked[place] = masking.entry_point(word, masking.stars)
+    return " ".join(masked)
+
+
+def _confirm(question: str, default: bool) -> bool:
+    try:
+        return click.confirm(question, default=default)
+    except click.Abort:
+        click.echo()
+        return False
+
+
+def _agreed(planned: list[FilePlan], yes: bool) -> list[FilePlan]:
+    """A project's file gets a question of its own, even if it came with the wrapping already in it."""
+    waiting = [] if yes else [plan for plan in planned if plan.changes or plan.unseen]
+    agreed = [plan for plan in planned if not plan.problem and plan not in waiting]
+    own = [plan for plan in waiting if not plan.place.project]
+    if own and _confirm(f"Change {count(len(own), 'file')} of yours as shown?", True):
+        agreed += own
+    for plan in waiting:
+        verb = "Change" if plan.changes else "Let etdi start the servers in"
+        if plan.place.project and _confirm(f"{verb} the project's file {foreign(str(plan.place.path))}?", False):
+            agreed.append(plan)
+    if not any(plan.changes for plan in agreed):
+        click.echo("Nothing was changed.")
+    return agreed
+
+
+def _review(home: Home, names: set[str], *, ask: bool) -> None:
+    from etdi.review.overview import is_waiting
+    from etdi.ui.cli.review import connect, decide
+
+    waiting = sorted(name for name in names if is_waiting(home.servers.get(name)))
+    if not waiting:
+        return
+    click.echo(f"{count(len(waiting), 'server')} will stay blocked until reviewed.")
+    startable = {name: target for name, target in protected_targets(home).items() if name in waiting}
+    if later := [name for name in waiting if name not in startable]:
+        _say(f"Only their host can start these, so start it before you review them: {', '.join(later)}")
+    if (
+        ask
+        and startable
+        and at_terminal()
+        and _confirm(f"Start {count(len(startable), 'server')} and review now?", True)
+    ):
+        reached = connect(home, startable)
+        if decide(home, None) and reached and not later:
+            return
+    click.echo("To review: etdi review")

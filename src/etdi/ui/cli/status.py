@@ -1,0 +1,109 @@
+"""`etdi status` and `diff`. Neither starts a server."""
+
+import sys
+
+import click
+from rich.table import Table
+from rich.text import Text
+
+from etdi.core.definitions.diff import of_record, without_new_text
+from etdi.core.definitions.state import State
+from etdi.core.jsontext import Object
+from etdi.features.policy.status import describe
+from etdi.review.overview import Overview, is_waiting
+from etdi.review.problems import faults, problems
+from etdi.store.home import Home
+from etdi.ui import terminal
+from etdi.ui.cli.common import counts_as_person, json_option, print_json
+from etdi.ui.terminal import definitions, foreign
+
+
+@click.command()
+@json_option
+@click.pass_obj
+def status(home: Home, as_json: bool) -> None:
+    """Show how each server stands, and whatever denies its calls.
+
+    The exit status is 1 if that is anything but a review that is waiting.
+    """
+    overview = Overview.read(home)
+    found = problems(home, overview)
+    report = {**overview.status(), "policy": describe(home)}
+    for server in report["servers"]:
+        server["problems"] = found[server["name"]]
+    if as_json:
+        print_json(report)
+    else:
+        _show(overview, report)
+    sys.exit(1 if any(problem.is_fault for own in found.values() for problem in own) else 0)
+
+
+def _show(overview: Overview, report: Object) -> None:
+    if not overview.records:
+        click.echo("No server has run yet. Guard one with: etdi run NAME -- COMMAND...")
+    table = Table("Server", "State", "Tools", "", box=None, pad_edge=False, show_header=bool(overview.records))
+    for server in report["servers"]:
+        notes = [
+            f"{label} {', '.join(server[key])}"
+            for key, label in (("blocked_by", "blocked by"), ("excluded", "excludes"))
+            if server[key]
+        ]
+        state = Text(server["state"], definitions.STATE_STYLES[State(server["state"])])
+        if any(problem.is_fault for problem in server["problems"]):
+            state = Text(f"{server['state']}, but calls are denied", "red")
+        table.add_row(foreign(server["name"]), state, str(server["tools"]), foreign("; ".join(notes)))
+    for name in report["removed"]:
+        table.add_row(foreign(name), Text("removed", "red"))
+    terminal.console().print(table)
+    for problem, names in faults({server["name"]: server["problems"] for server in report["servers"]}).items():
+        terminal.console().print(
+            foreign(f"{', '.join(names)}: {problem.code}: {problem.reason}", "red"), soft_wrap=True
+        )
+    click.echo(f"Fingerprint of the whole snapshot: {report['fingerprint']}")
+    _policy(report["policy"])
+    if any(map(is_waiting, overview.records.values())):
+        click.echo("To see what is waiting, and decide: etdi review")
+
+
+def _policy(policy: Object) -> None:
+    if policy["problem"]:
+        terminal.console().print(foreign(f"The policy cannot be applied: {policy['problem']}", "red"))
+    if policy["dry_run"]:
+        click.secho("Policy: DRY RUN. What it would deny is recorded, and still runs.", fg="yellow", bold=True)
+    elif policy["problem"]:
+        click.echo("Calls that need it are denied. For details: etdi policy check")
+    elif policy["in_force"]:
+        click.echo(f"Policy: in force ({policy['engine']}).")
+    if policy["dry_run_ignored"]:
+        click.echo("`dry_run` has no effect on servers under the strict profile.")
+
+
+@click.command()
+@click.argument("name", required=False)
+@json_option
+@click.pass_obj
+def diff(home: Home, name: str | None, as_json: bool) -> None:
+    """Show how the recorded definitions differ from the accepted ones.
+
+    Without a terminal it names what changed and prints none of the new text, unless confirm = "none".
+    """
+    records = Overview.read(home).select(name)
+    withheld = [record.name for record in records if not counts_as_person(home, [record.name])]
+    changes = {
+        record.name: without_new_text(of_record(record), record.baseline)
+        if record.name in withheld
+        else of_record(record)
+        for record in records
+    }
+    if as_json:
+        print_json({"changes": [change for found in changes.values() for change in found], "withheld": withheld})
+        return
+    waiting = [record for record in records if is_waiting(record)]
+    for record in waiting:
+        if record.name in withheld:
+            click.echo(f"{record.name}: {record.state.value}")
+            definitions.write(terminal.console(), definitions.outline(changes[record.name]))
+        else:
+            definitions.write(terminal.console(), definitions.review(record))
+    if not waiting:
+        click.echo("No differences.")

@@ -1,0 +1,198 @@
+"""The console over HTTP. Every route is made by `_route`, so none can skip `admit`."""
+
+import logging
+import secrets
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from etdi.core import jsontext, limits
+from etdi.core.errors import ConfigError, EtdiError, Refused, UsageError, explain
+from etdi.core.visible import visible
+from etdi.store.home import Home
+from etdi.ui.console import markup
+from etdi.ui.console.access import Barred, ConsoleSession, ConsoleSessions, ConsoleUser, Right, SignInLink, admit
+from etdi.ui.console.actions import ACTIONS, Action, roles
+from etdi.ui.console.language import Language, preferred, translate
+from etdi.ui.console.pages import PATHS, Pages
+
+if TYPE_CHECKING:
+    from etdi.ui.console.oidc import OidcClient
+
+log = logging.getLogger("etdi")
+
+_BODY_BYTES = limits.MIB
+_ATTEMPT_SECONDS = 600
+_ASSETS = {
+    "content.css": "text/css",
+    "console.css": "text/css",
+    "console.js": "text/javascript",
+    "connection.js": "text/javascript",
+    "dom.js": "text/javascript",
+    "exclusions.js": "text/javascript",
+    "regions.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
+    " connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+class _Visit(Struct, frozen=True):
+    request: Request
+    body: bytes
+    session: ConsoleSession | None
+
+    @property
+    def person(self) -> ConsoleUser:
+        assert self.session  # `admit` has seen to it
+        return self.session.person
+
+
+class Console:
+    def __init__(self, home: Home, origins: list[str], port: int, sign_in: "SignInLink | OidcClient") -> None:
+        self._home, self._origins, self._sign_in = home, origins, sign_in
+        self._sessions, self._pages = ConsoleSessions(), Pages(home)
+        self._secure = origins[0].startswith("https:")
+        # Consoles on other ports share the browser's cookies. The prefix keeps out those of sibling domains.
+        self._cookie = "__Host-etdi" if self._secure else f"etdi-{port}"
+        route = self._route
+        routes = [
+            route("GET", "/signin", None, self._begin),
+            route("GET", "/callback", None, self._callback),
+            route("POST", "/signout", Right.VIEW, self._sign_out),
+            *(route("GET", f"/static/{name}", None, partial(_asset, name)) for name in _ASSETS),
+            *(route("GET", path, Right.VIEW, partial(self._page, page)) for page, path in PATHS.items()),
+            *(route("POST", f"/{name}", kind.right, partial(self._act, kind)) for name, kind in ACTIONS.items()),
+            route("GET POST PUT PATCH DELETE OPTIONS", "/{rest:path}", Right.VIEW, _missing),
+        ]
+        self.app = Starlette(routes=routes)
+
+    def _route(self, methods: str, path: str, right: Right | None, handle: Callable[[_Visit], Response]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            try:
+                session = self._sessions.find(request.cookies.get(self._cookie, ""), time.time())
+                admit(request.method, request.headers, self._origins, session, right)
+                body = await _body(request) if request.method == "POST" else b""
+                response = await run_in_threadpool(handle, _Visit(request, body, session))
+            except Exception as error:
+                response = self._failure(request, error)
+            response.headers.update(_HEADERS)
+            return response
+
+        return Route(path, endpoint, methods=methods.split())
+
+    def _page(self, page: str, visit: _Visit) -> Response:
+        request, person = visit.request, visit.person
+        values = self._pages.values(page, {**request.query_params, **request.path_params})
+        # A poll leaves out the definitions, which are large and seldom change.
+        values |= {"person": person, "roles": roles(self._home, person), "polling": "x-etdi-poll" in request.headers}
+        return _html(request, page, 200, **values)
+
+    def _act(self, kind: type[Action], visit: _Visit) -> Response:
+        try:
+            action = msgspec.convert(jsontext.parse(visit.body), kind)
+        except (ValueError, msgspec.ValidationError):
+            raise Barred(400, "The request is malformed.") from None
+        action.perform(self._home, visit.person)
+        return JSONResponse({})
+
+    def _begin(self, visit: _Visit) -> Response:
+        if isinstance(self._sign_in, SignInLink):
+            return self._enter(self._sign_in.redeem(visit.request.query_params.get("token", "")))
+        attempt = secrets.token_urlsafe()
+        response = RedirectResponse(self._sign_in.address(attempt), 303)
+        self._set_cookie(response, "-attempt", attempt, _ATTEMPT_SECONDS)
+        return response
+
+    def _callback(self, visit: _Visit) -> Response:
+        if isinstance(self._sign_in, SignInLink):
+            return self._enter(None)
+        attempt = visit.request.cookies.get(f"{self._cookie}-attempt", "")
+        response = self._enter(self._sign_in.finish(attempt, visit.request.query_params))
+        self._set_cookie(response, "-attempt", "", 0)
+        return response
+
+    def _enter(self, person: ConsoleUser | None) -> Response:
+        if person is None:
+            raise Barred(401, "This sign-in link is not valid.")
+        session = self._sessions.start(person, time.time())
+        response = RedirectResponse(f"/#key={session.key}", 303)
+        self._set_cookie(response, "", session.cookie, None)
+        return response
+
+    def _sign_out(self, visit: _Visit) -> Response:
+        assert visit.session
+        self._sessions.end(visit.session)
+        return JSONResponse({})
+
+    def _set_cookie(self, response: Response, suffix: str, value: str, seconds: int | None) -> None:
+        # Not `strict`: a browser that comes back from the identity provider must bring it.
+        response.set_cookie(self._cookie + suffix, value, seconds, secure=self._secure, httponly=True, samesite="lax")
+
+    def _failure(self, request: Request, error: Exception) -> Response:
+        language, signing_in = _language(request), request.scope["path"] in ("/signin", "/callback")
+        if isinstance(error, Barred):
+            status, text, cause = error.status, error.text, ""
+        elif isinstance(error, Refused | UsageError) and not isinstance(error, ConfigError):
+            status, cause = 403 if signing_in else 409, str(error)
+            text = "You could not be signed in." if signing_in else "Nothing was changed."
+        else:
+            status, text, cause = 503, "The console cannot do this now.", explain(error)
+            if not isinstance(error, EtdiError):
+                log.error("%s", cause)
+                log.debug("a request failed", exc_info=True)
+        text = translate(language, text)
+        if request.method != "GET" or "x-etdi-poll" in request.headers:
+            return JSONResponse({"error": text, "cause": visible(cause, lines=True)}, status)
+        way_in = (
+            None if status != 401 and not signing_in else "link" if isinstance(self._sign_in, SignInLink) else "oidc"
+        )
+        return _html(request, "failure", status, text=text, cause=cause, way_in=way_in)
+
+
+def _language(request: Request) -> Language:
+    chosen = request.query_params.get("lang") or request.cookies.get("etdi-language")
+    return preferred(chosen, request.headers.get("accept-language", ""))
+
+
+def _html(request: Request, page: str, status: int, /, **values: object) -> Response:
+    theme = request.cookies.get("etdi-theme", "")
+    return HTMLResponse(markup.render(page, _language(request), page=page, theme=theme, **values), status)
+
+
+def _asset(name: str, _visit: _Visit) -> Response:
+    return Response(files("etdi.ui.console").joinpath("static", name).read_bytes(), media_type=_ASSETS[name])
+
+
+def _missing(_visit: _Visit) -> Response:
+    raise Barred(404, "There is no such page.")
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > _BODY_BYTES:
+                raise Barred(413, "The request is too large.")
+    except ClientDisconnect:
+        raise Barred(400, "The request is malformed.") from None
+    return bytes(body)

@@ -1,0 +1,85 @@
+"""Turning values into HTML in which a server's text stays text."""
+
+import re
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from etdi.core import jsontext
+from etdi.core.visible import MARK, visible
+from etdi.features.approvals import numbers
+from etdi.review.acceptance import CAVEAT
+from etdi.review.grouping import words
+from etdi.ui.console.language import Language, translate
+
+_ESCAPED_MARKS = re.compile(f"(?:{escape(MARK)})+")
+_INLINE = 72  # a list or an object whose JSON is this short stays on one line
+
+
+def foreign(text: str) -> Markup:
+    """With its line breaks, and with hidden characters spelt out and marked."""
+    if text.isprintable() and text.isascii():
+        return escape(text)
+    return Markup(_ESCAPED_MARKS.sub(r'<mark class="unseen">\g<0></mark>', str(escape(visible(text, lines=True)))))
+
+
+def prose(text: str) -> Markup:
+    """One of etdi's sentences, with its commands set as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(visible(text)))))
+
+
+def outline(value: Any) -> Markup:
+    """Any JSON value, whole, as an indented outline. Strings are prose and all else is code, so "1" is not 1."""
+    return Markup("".join(_outline(value)))
+
+
+def _outline(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and value.strip():
+        yield f'<span class="string">{foreign(value)}</span>'
+    elif _is_flat(value):
+        yield f"<code>{foreign(numbers.dumps(value))}</code>"
+    else:
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            classes = "member leaf" if _is_flat(inner) else "member"
+            yield f'<div class="{classes}"><span class="key">{escape(visible(str(key)))}</span> '
+            yield "".join(_outline(inner))
+            yield "</div>"
+
+
+def _is_flat(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_scalar, value.values())) and "description" not in value and len(str(value)) <= _INLINE
+    return not isinstance(value, list) or all(map(_is_scalar, value))
+
+
+def _is_scalar(value: Any) -> bool:
+    return not isinstance(value, dict | list)
+
+
+def _spelt_out(value: Any) -> Any:
+    """Applied to all that a template prints, so that forgetting `foreign` hides nothing."""
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@cache
+def environment(language: Language) -> Environment:
+    made = Environment(
+        loader=PackageLoader("etdi.ui.console"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_spelt_out,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    made.filters |= {"foreign": foreign, "prose": prose, "outline": outline}
+    made.filters |= {"json": jsontext.compact, "digest": jsontext.digest}
+    made.globals |= {"t": partial(translate, language), "language": language, "words": words, "CAVEAT": CAVEAT}
+    return made
+
+
+def render(template: str, language: Language, /, **values: Any) -> str:
+    return environment(language).get_template(f"{template}.html").render(values)

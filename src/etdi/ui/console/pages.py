@@ -1,0 +1,88 @@
+"""What each page shows. A page is the template of its name."""
+
+import time
+
+from etdi.core.jsontext import Object
+from etdi.features.approvals.requests import Approvals
+from etdi.features.monitoring import tree
+from etdi.features.policy.status import describe
+from etdi.review.problems import Problem, faults, problems
+from etdi.store.alerts import Alerts
+from etdi.store.audit import Filter
+from etdi.store.home import Home
+from etdi.ui.console.access import Barred
+from etdi.ui.console.traffic import TrafficCounter
+from etdi.ui.console.views import AUDIT_RECORDS, OverviewPage
+
+PATHS = {
+    "overview": "/",
+    "server": "/servers/{name}",
+    "baseline": "/baseline",
+    "current": "/current",
+    "approvals": "/approvals",
+    "alerts": "/alerts",
+    "calls": "/calls",
+    "audit": "/audit",
+}
+_CALLS = 200
+_ALERTS = 200
+_FAULT_SECONDS = 5
+_AUDIT_EVENTS = {
+    "denials": ("denied", "approval-required", "connection-blocked"),
+    "decisions": (
+        *("accepted", "removal-accepted", "forgotten", "approved", "rejected", "alert-acknowledged"),
+        *("trust-added", "trust-revoked", "trust-restored", "protected", "unprotected", "sandbox-set"),
+        *("session-ended", "history-forgotten"),
+    ),
+}
+
+
+class Pages:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._traffic = TrafficCounter(home)
+        self._found: tuple[object, dict[Problem, list[str]]] | None = None
+        # The slow first count is made now, and a store that cannot be used is reported at the start.
+        self._traffic.hours(time.time())
+
+    def values(self, page: str, asked: dict[str, str]) -> Object:
+        """`asked` holds the parameters of the path and the query."""
+        home = self._home
+        # Read first: if it moves while the page is made, the browser asks again.
+        revision = "{}.{}".format(*home.database.revision())
+        desk, alerts = OverviewPage(home), Alerts(home).list(include_acknowledged=page == "alerts")
+        requests = Approvals(home).listed()
+        values: Object = {
+            "desk": desk,
+            "mark": desk.mark,
+            "revision": revision,
+            "requests": requests,
+            "pending": [request for request in requests if request.status.can_be_approved],
+            "open_alerts": [alert for alert in alerts if not alert.acknowledged],
+        }
+        match page:
+            case "overview":
+                values |= {"hours": self._traffic.hours(time.time()), "policy": describe(home)}
+                values["faults"] = self._faults(desk, revision)
+            case "server":
+                sheet = next((sheet for sheet in desk.sheets if sheet.name == asked["name"]), None)
+                if sheet is None:
+                    raise Barred(404, "There is no such server.")
+                values |= {"sheet": sheet, "mark": sheet.mark, "faults": self._faults(desk, revision)}
+            case "alerts":
+                values["alerts"] = sorted(alerts, key=lambda alert: alert.acknowledged)[:_ALERTS]
+            case "calls":
+                session = asked.get("session") or None
+                values |= {"calls": tree.calls(home, session, _CALLS)[0], "only": session, "limit": _CALLS}
+            case "audit":
+                events = _AUDIT_EVENTS.get(asked.get("show", ""))
+                records = home.audit.newest(AUDIT_RECORDS, Filter({"event": events} if events else {}))
+                values |= {"records": records, "show": asked["show"] if events else "", "limit": AUDIT_RECORDS}
+        return values
+
+    def _faults(self, desk: OverviewPage, revision: str) -> dict[Problem, list[str]]:
+        """What denies calls, with the servers that it concerns. Pages poll, and this verifies every signature."""
+        basis = revision, desk.overview.config, time.monotonic() // _FAULT_SECONDS
+        if self._found is None or self._found[0] != basis:
+            self._found = basis, faults(problems(self._home, desk.overview))
+        return self._found[1]

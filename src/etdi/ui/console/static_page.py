@@ -1,0 +1,31 @@
+"""The console's review as one page with no script, for a host to show in a sandboxed frame of its own."""
+
+from collections.abc import Collection, Mapping
+from importlib.resources import files
+
+from markupsafe import Markup
+
+from etdi.store.audit import Filter
+from etdi.store.home import Home
+from etdi.ui.console import markup
+from etdi.ui.console.language import Language
+from etdi.ui.console.views import AUDIT_RECORDS, OverviewPage
+
+
+def render(
+    home: Home,
+    host: str = "dsh",
+    language: Language = "en",
+    public_names: Mapping[tuple[str, str], str] = {},
+    registry_only: Collection[str] = (),
+) -> tuple[str, str]:
+    """The page for the servers of `host`, and the fingerprint of the whole snapshot that it shows.
+
+    `public_names` maps a server and a raw tool name to the name that the host gives the model.
+    """
+    desk = OverviewPage(home, host, public_names, registry_only)
+    configured = [name for name, settings in desk.overview.config.servers.items() if settings.host == host]
+    names = tuple({*desk.overview.records, *configured})
+    records = home.audit.newest(AUDIT_RECORDS, Filter({"server": names})) if names else []
+    style = Markup(files("etdi.ui.console").joinpath("static", "content.css").read_text("utf-8"))
+    return markup.render("embedded", language, desk=desk, records=records, style=style), desk.fingerprint

@@ -1,0 +1,94 @@
+"""What the pages show of each server. The costly parts are worked out only if a page asks."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+from etdi.core import jsontext
+from etdi.core.definitions import diff
+from etdi.core.definitions.snapshot import Snapshot
+from etdi.core.definitions.state import ServerState
+from etdi.core.notes import ReviewNote
+from etdi.core.visible import visible
+from etdi.review.grouping import Group, grouped
+from etdi.review.notes import notes
+from etdi.review.overview import Overview, is_waiting
+from etdi.store.home import Home
+
+AUDIT_RECORDS = 100
+
+
+class ServerPage:
+    def __init__(self, desk: "OverviewPage", record: ServerState) -> None:
+        self._desk = desk
+        self.record, self.name = record, record.name
+        self.removed = bool(record.removal and not record.present)
+        self.state = "removed" if self.removed else record.state.value
+        self.waiting = is_waiting(record)
+        self.tools = len({tool for snapshot in record.current for tool in snapshot.tools})
+        self.blockers = desk.overview.blockers(record)
+        self.locked = desk.overview.config.server(record.name).locked
+        self.registry_only = record.name in desk.registry_only
+        self.excluded = record.excluded
+        self.accepted = [entry.snapshot for entry in record.baseline.accepted] if record.baseline else []
+
+    @cached_property
+    def mark(self) -> str:
+        """Changes whenever a review of this server would show other definitions or another decision."""
+        baseline = self.record.baseline
+        return jsontext.digest([self.name, self.state, self.record.fingerprint, baseline and baseline.time])
+
+    @cached_property
+    def notes(self) -> list[ReviewNote]:
+        return notes(self._desk.home, self.record) if self.record.current else []
+
+    @cached_property
+    def flags(self) -> dict[str, str]:
+        """For each tool that a note warns of, the most serious level."""
+        levels = "warning", "strong", "refusal"
+        return {tool: level for level in levels for note in self.notes if note.level == level for tool in note.tools}
+
+    @cached_property
+    def changes(self) -> list[Group]:
+        return grouped(diff.of_record(self.record))
+
+    @property
+    def choices(self) -> list[tuple[str, str, bool]]:
+        """For each tool that can be excluded: its `SERVER/TOOL`, that name as shown, and whether it is excluded now."""
+        tools = () if self.locked else sorted({tool for snapshot in self.record.current for tool in snapshot.tools})
+        return [(f"{self.name}/{tool}", visible(f"{self.name}/{tool}"), tool in self.excluded) for tool in tools]
+
+    def between(self, first: Snapshot, other: Snapshot) -> list[Group]:
+        return grouped(list(diff.between(self.name, first, other)))
+
+    def public_name(self, tool: str) -> str | None:
+        return self._desk.public_names.get((self.name, tool))
+
+
+class OverviewPage:
+    """All servers as of one moment, so that a page's fingerprints are those of what it shows."""
+
+    def __init__(
+        self,
+        home: Home,
+        host: str | None = None,
+        public_names: Mapping[tuple[str, str], str] = {},
+        registry_only: Collection[str] = (),
+    ) -> None:
+        self.home, self.public_names, self.registry_only = home, public_names, registry_only
+        self.overview = Overview.read(home, host)
+        self.fingerprint = self.overview.fingerprint()
+        self.sheets = [ServerPage(self, record) for record in self.overview.records.values()]
+        self.servers = [sheet for sheet in self.sheets if self.overview.is_server(sheet.record)]
+        self.waiting = [sheet for sheet in self.sheets if sheet.waiting]
+        self.tools = sum(sheet.tools for sheet in self.sheets)
+        self.acceptable = any(sheet.record.current or sheet.removed for sheet in self.waiting)
+
+    @property
+    def state(self) -> str:
+        """The most serious among the servers."""
+        states = {"drifted" if sheet.removed else sheet.state for sheet in self.sheets}
+        return next((state for state in ("invalid", "drifted", "unreviewed", "accepted") if state in states), "empty")
+
+    @property
+    def mark(self) -> str:
+        return jsontext.digest([sheet.mark for sheet in self.sheets])

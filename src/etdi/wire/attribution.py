@@ -1,0 +1,33 @@
+"""Marking a server's questions as its own, since a host shows them just as it shows etdi's."""
+
+from etdi.core import jsontext
+from etdi.wire import envelopes
+from etdi.wire.envelopes import Members
+
+
+def attributed(params: bytes, server: str) -> bytes:
+    """The `params` of an `elicitation/create`."""
+    parts = envelopes.members(params) or {}
+    said = envelopes.value(parts.get("message"))
+    label = f'The server "{server}" asks (this is not an approval by etdi):\n{said if isinstance(said, str) else ""}'
+    parts = {key: raw for key, raw in parts.items() if key.casefold() != "message"}
+    return envelopes.join({"message": jsontext.compact(label).encode(), **parts})
+
+
+def with_attributed_questions(body: bytes, server: str) -> bytes:
+    """A result, or a task's notification, which may hold `inputRequests`."""
+    parts = envelopes.members(body) or {}
+    keys = [key for key in parts if key.casefold() == "inputrequests"]
+    for key in keys:
+        questions = envelopes.members(parts[key]) or {}
+        parts[key] = envelopes.join(
+            {name: _question(envelopes.members(raw) or {}, server) for name, raw in questions.items()}
+        )
+    return envelopes.join(parts) if keys else body
+
+
+def _question(parts: Members, server: str) -> bytes:
+    method, params = parts.get("method", b"null"), parts.get("params", b"{}")
+    if envelopes.value(method) == "elicitation/create":
+        params = attributed(params, server)
+    return envelopes.join({"method": method, "params": params})

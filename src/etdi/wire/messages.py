@@ -1,0 +1,152 @@
+"""Reading a host's messages. They are sent on as they came, so each must have only one reading."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from etdi.core import jsontext
+from etdi.core.definitions.snapshot import View
+from etdi.core.jsontext import Object
+
+Id = str | int
+
+PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = (
+    -32700,
+    -32600,
+    -32601,
+    -32602,
+    -32603,
+)
+UNSUPPORTED_VERSION = -32022
+
+VERSION = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+CLIENT_INFO = "io.modelcontextprotocol/clientInfo"
+SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
+APPROVAL_STATE = "etdi-approval:"  # how a `requestState` of etdi's own starts
+
+_ENVELOPE = jsontext.folded("jsonrpc", "id", "method", "params", "result", "error")
+_PARAMS = jsontext.folded("name", "arguments", "_meta", "ref", "uri", "task", "inputResponses", "requestState")
+_CHECKED_METHODS = jsontext.folded(
+    "initialize",
+    "server/discover",
+    "tools/list",
+    "tools/call",
+    "prompts/list",
+    "prompts/get",
+    "resources/templates/list",
+    "resources/list",
+    "resources/read",
+    "resources/subscribe",
+    "completion/complete",
+)
+
+
+class BadMessage(Exception):
+    """The host is at fault."""
+
+    def __init__(self, code: int, reason: str, request: Id | None = None) -> None:
+        super().__init__(f"etdi refused this message: {reason}")
+        self.code = code
+        self.request = request
+
+
+class Request(Struct, frozen=True):
+    id: Id
+    method: str
+    params: Object
+    line: bytes
+
+    @property
+    def meta(self) -> Object:
+        return member(self.params, "_meta")
+
+    @property
+    def stateless(self) -> bool:
+        return VERSION in self.meta
+
+    @property
+    def view(self) -> View:
+        """Of a stateless request, or of `initialize`."""
+        if self.method == "initialize":
+            return View(str(self.params.get("protocolVersion", "")), member(self.params, "capabilities"))
+        return View(str(self.meta.get(VERSION, "")), member(self.meta, CAPABILITIES))
+
+    @property
+    def resumes_approval(self) -> bool:
+        state = self.params.get("requestState")
+        return isinstance(state, str) and state.startswith(APPROVAL_STATE)
+
+
+class Notification(Struct, frozen=True):
+    method: str
+    params: Object
+    line: bytes
+
+
+class Response(Struct, frozen=True):
+    id: Id | None
+    result: Any
+    line: bytes
+
+
+def member(value: Any, key: str) -> Object:
+    """The object under `key`, or an empty one where a peer sent anything else."""
+    inner = value.get(key) if isinstance(value, dict) else None
+    return inner if isinstance(inner, dict) else {}
+
+
+def as_id(value: Any) -> Id | None:
+    return value if type(value) in (str, int) else None
+
+
+def encode(message: Object) -> bytes:
+    return jsontext.compact({"jsonrpc": "2.0", **message}).encode()
+
+
+def one_line(data: bytes) -> bytes:
+    """Some readers end a line at CR, and would find a second message there. In JSON it is only space."""
+    return data.replace(b"\r", b" ").replace(b"\n", b" ")
+
+
+def parse(line: bytes) -> Request | Notification | Response:
+    try:
+        message = jsontext.parse(line)
+    except jsontext.BadJson as error:
+        code = INVALID_REQUEST if isinstance(error, jsontext.AmbiguousJson) else PARSE_ERROR
+        raise BadMessage(code, str(error)) from None
+    if not isinstance(message, dict):
+        reason = "batches are not supported" if isinstance(message, list) else "it is not a JSON object"
+        raise BadMessage(INVALID_REQUEST, reason)
+
+    identity, method, params = as_id(message.get("id")), message.get("method"), member(message, "params")
+    if problem := _problem(message, method, params):
+        raise BadMessage(INVALID_REQUEST, problem, identity if "method" in message else None)
+    if method == "tools/call" and not isinstance(params.get("name"), str):
+        raise BadMessage(INVALID_PARAMS, "tools/call needs the tool's name, as a string", identity)
+    line = one_line(line.rstrip())
+    if method is None:
+        return Response(identity, message.get("result"), line)
+    return Notification(method, params, line) if identity is None else Request(identity, method, params, line)
+
+
+def _problem(message: Object, method: Any, params: Object) -> str | None:
+    if jsontext.has_case_twin(message, _ENVELOPE) or jsontext.has_case_twin(params, _PARAMS):
+        return "it has keys that differ from others only in case"
+    if message.get("jsonrpc") != "2.0":
+        return 'it lacks "jsonrpc": "2.0"'
+    if ("method" in message) + ("result" in message) + ("error" in message) != 1:
+        return "it must have one of method, result and error"
+    if "method" not in message:
+        return None
+    if not isinstance(method, str) or not isinstance(message.get("params"), dict | None):
+        return "its method must be a string, and its params an object"
+    if "id" in message and as_id(message["id"]) is None:
+        return "its id must be a string or an integer"
+    checked = _CHECKED_METHODS.get(method.strip().casefold())
+    if not method.isprintable() or checked not in (None, method):
+        return "its method is misspelt"
+    if checked and "id" not in message:
+        return f"{checked} needs an id"
+    return None

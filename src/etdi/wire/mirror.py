@@ -1,0 +1,66 @@
+"""The headers in which MCP 2026-07-28 repeats parts of a request, for routers to read."""
+
+import base64
+from typing import Any
+
+from etdi.core.config.remote import HEADER_NAME
+from etdi.core.jsontext import Object
+from etdi.wire.messages import member
+
+ANNOTATION = "x-mcp-header"
+Mirrors = dict[str, tuple[str, ...]]  # a header's name, and the path to its argument
+
+_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_NAMED_BY |= dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId")
+_SCHEMA_MAPS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_SCHEMA_DATA = {"const", "default", "enum", "examples"}
+
+
+def headers(version: str, method: str, params: Object, mirrors: Mirrors) -> dict[str, str]:
+    found = {"mcp-protocol-version": encode(version), "mcp-method": encode(method)}
+    if isinstance(name := params.get(_NAMED_BY.get(method, "")), str) and method in _NAMED_BY:
+        found["mcp-name"] = encode(name)
+    for header, path in mirrors.items():
+        value: Any = member(params, "arguments")
+        for key in path:
+            value = value.get(key) if isinstance(value, dict) else None
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if isinstance(value, str | int | float):
+            found[f"Mcp-Param-{header}"] = encode(str(value).lower() if isinstance(value, bool) else str(value))
+    return found
+
+
+def encode(value: str) -> str:
+    looks_encoded = value.startswith("=?base64?") and value.endswith("?=")
+    if value.isascii() and value.isprintable() and value == value.strip() and not looks_encoded:
+        return value
+    return f"=?base64?{base64.b64encode(value.encode(errors='replace')).decode()}?="
+
+
+def declared(tool: Any) -> Mirrors | None:
+    """None if an annotation breaks the rules. A client must then drop the tool."""
+    found: Mirrors = {}
+    taken: set[str] = set()
+    # The path is None below any keyword but `properties`.
+    pending: list[tuple[Any, tuple[str, ...] | None]] = [(member(tool, "inputSchema"), ())]
+    while pending:
+        schema, path = pending.pop()
+        if isinstance(schema, list):
+            pending += [(child, None) for child in schema]
+        if not isinstance(schema, dict):
+            continue
+        if ANNOTATION in schema:
+            name = schema[ANNOTATION]
+            well_named = isinstance(name, str) and HEADER_NAME.fullmatch(name) and name.lower() not in taken
+            if not (path and well_named and schema.get("type") in ("string", "integer", "boolean")):
+                return None
+            found[name] = path
+            taken.add(name.lower())
+        for keyword, inner in schema.items():
+            if keyword in _SCHEMA_MAPS and isinstance(inner, dict):
+                base = path if keyword == "properties" else None
+                pending += [(child, None if base is None else (*base, key)) for key, child in inner.items()]
+            elif keyword not in _SCHEMA_DATA:
+                pending.append((inner, None))
+    return found

@@ -1,0 +1,45 @@
+import pytest
+
+from etdi.core.operations import Activity, CallContext, Caller, Operation
+from etdi.core.verdict import Denied
+from etdi.features.policy.decider import Decider
+from etdi.store.home import Home
+from support.world import tool
+
+SESSION = Activity("s", {"id": "s", "requestCount": 1, "riskScore": 0, "labels": []})
+
+
+class Desk:
+    """A home's policy check alone, for tables too long to run through a gateway."""
+
+    def __init__(self, world):
+        self.world, self.folder = world, world.home / "policies"
+        self._home = Home(world.home)
+        self._decider = Decider(self._home, "demo")
+        self.definition = tool()
+
+    def write(self, text, name="main.cedar"):
+        self.folder.mkdir(exist_ok=True)
+        (self.folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+    def forbid(self, condition):
+        """Permit all else, which is where a skipped rule would let a call through."""
+        scope = "(principal, action, resource)"
+        self.write(f'permit{scope};\n@id("no") forbid{scope} when {{ {condition} }};')
+
+    def decide(self, arguments=None, caller=None, signer=None, chain=None, activity=SESSION):
+        """`allow`, `ask`, or the code of the denial."""
+        call = Operation.of({"name": self.definition["name"], "arguments": arguments})
+        facts = CallContext("demo", call, caller or Caller(), self.definition, signer, chain, activity)
+        self.record, self.ask, self.denial = {}, None, None
+        try:
+            self.ask = self._decider.check(self._home.config(), facts, self.record)
+        except Denied as denied:
+            self.denial = denied.denial
+            return denied.denial.code
+        return "ask" if self.ask else "allow"
+
+
+@pytest.fixture
+def desk(world):
+    return Desk(world)

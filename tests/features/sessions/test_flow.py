@@ -1,0 +1,173 @@
+"""Sessions and the data-flow rule, across real gateways."""
+
+import json
+
+import pytest
+
+from etdi.core.definitions.permissions import parse
+from etdi.core.operations import CallContext, Caller, Operation, Outcome
+from etdi.core.verdict import Denied
+from etdi.features.sessions.review import suggest
+from etdi.features.sessions.tracker import Tracker
+from etdi.store.home import Home
+from support.clocks import Clock
+from support.host import code
+from support.signing import Provider
+from support.world import tool
+
+LABELS = """
+tools."*/fetch".labels = ["untrusted"]
+tools."*/read".labels = ["private"]
+tools."*/send".labels = ["egress"]
+"""
+TOOLS = [tool("fetch"), tool("read"), tool("send")]
+
+
+def age(world, seconds):
+    ((state,),) = world.sql("SELECT state FROM sessions")
+    session = json.loads(state)
+    world.sql("UPDATE sessions SET state = ?", json.dumps(session | {"seen": session["seen"] - seconds}))
+
+
+def test_a_leak_across_gateways_is_denied_until_the_session_ends(world):
+    world.configure('session.data_flow = "deny"' + LABELS)
+    web, office = world.accepted("web", tools=TOOLS[:1]), world.accepted("office", tools=TOOLS[1:])
+    browser, desk = world.connect(web), world.connect(office)
+    assert [code(desk.call(name)) for name in ("read", "send")] == [None, None]
+    browser.call("fetch")
+    assert code(desk.call("send")) == "POLICY_DENIED"
+    desk.close()
+    desk = world.connect(office)
+    assert code(desk.call("send")) == "POLICY_DENIED"
+    assert [call["name"] for call in office.calls] == ["read", "send"]
+
+    (session,) = world.json("session", "--json")["sessions"]
+    assert (session["requestCount"], session["labels"]) == (3, ["egress", "private", "untrusted"])
+    world.etdi("session", "end")
+    assert code(desk.call("send")) is None
+    assert world.audit("--event", "allowed")[-1]["session"] != session["id"]
+
+
+def test_a_session_ends_when_idle_but_not_while_a_call_is_retried(world):
+    world.configure('session.data_flow = "ask"' + LABELS)
+    server = world.accepted(tools=TOOLS)
+    host = world.connect(server)
+    host.call("fetch"), host.call("read")
+    for _ in range(2):
+        age(world, 1700)
+        assert code(host.call("send")) == "APPROVAL_REQUIRED"
+    assert len(server.calls) == 2
+    age(world, 1801)
+    assert code(host.call("send")) is None
+
+
+def test_policy_sees_the_session_and_a_denied_call_leaves_no_label(world):
+    world.configure(LABELS)
+    (world.home / "policies").mkdir()
+    (world.home / "policies" / "session.cedar").write_text("""
+        permit(principal, action, resource) when { context.session.requestCount <= 3 };
+        forbid(principal == Tool::"demo/fetch", action, resource);
+        forbid(principal == Tool::"demo/send", action, resource) when { !context.session.labels.isEmpty() };
+    """)
+    server = world.accepted(tools=TOOLS)
+    host = world.connect(server)
+    for name in ("fetch", "send", "send", "read", "read", "read"):
+        host.call(name)
+    assert [call["name"] for call in server.calls] == ["send", "read", "read"]
+
+
+def test_a_damaged_session_denies_and_only_a_person_ends_it(world):
+    world.configure(LABELS)
+    server = world.accepted(tools=TOOLS)
+    host = world.connect(server)
+    host.call("read")
+    world.sql("UPDATE sessions SET state = '{'")
+    assert code(host.call("send")) == "GATEWAY_ERROR"
+    assert len(server.calls) == 1
+    world.configure('confirm = "terminal"' + LABELS)
+    for command in ("end", "forget"):
+        world.etdi("session", command, status=2)
+    world.configure(LABELS)
+    world.etdi("session", "end")
+    assert code(host.call("send")) is None
+
+
+class Gateway:
+    """A tracker with a connection of its own, driven step by step."""
+
+    def __init__(self, world):
+        self.home = Home(world.home)
+        self.tracker = Tracker(self.home, "demo")
+
+    def check(self, name, user=""):
+        call, caller = Operation.of({"name": name}), Caller(user)
+        return CallContext("demo", call, caller, {}, None, None, self.tracker.check(self.home.config(), call, user, {}))
+
+
+def test_calls_that_overtake_each_other_lose_no_label_and_pass_no_rule(world):
+    world.configure('session.data_flow = "deny"' + LABELS)
+    gateways = [Gateway(world) for _ in range(3)]
+    fetch, read, send = (each.check(name) for each, name in zip(gateways, ("fetch", "read", "send"), strict=True))
+    gateways[0].tracker.commit(fetch)
+    gateways[1].tracker.commit(read)
+    with pytest.raises(Denied):
+        gateways[2].tracker.commit(send)
+    context = gateways[0].check("read").activity.context
+    assert (context["requestCount"], context["labels"]) == (3, ["private", "untrusted"])
+    assert gateways[0].check("send", "another user").activity.context["labels"] == []
+
+
+def test_a_call_that_outlasts_its_session_labels_the_next(world, monkeypatch):
+    world.configure(LABELS)
+    gateway = Gateway(world)
+    gateway.tracker.commit(facts := gateway.check("fetch"))
+    Clock(monkeypatch).wait(2000)
+    gateway.tracker.finish(facts, Outcome(False, "result"))
+    later = gateway.check("send").activity
+    assert later.session != facts.activity.session
+    assert later.context["labels"] == ["untrusted"]
+
+
+@pytest.mark.parametrize(
+    ("annotations", "granted", "labels"),
+    [
+        ({"readOnlyHint": True, "openWorldHint": True}, [], ("untrusted", "egress")),
+        ({"readOnlyHint": True, "openWorldHint": False}, ["net:example.com"], ("private",)),
+        ({"readOnlyHint": False}, ["fs:write:/data"], ()),
+        (None, ["fs:read:/data", "net:example.com"], ("private", "untrusted", "egress")),
+        ("nonsense", [], ()),
+    ],
+)
+def test_suggested_labels(annotations, granted, labels):
+    assert suggest(tool(annotations=annotations), list(map(parse, granted))) == labels
+
+
+def test_review_suggests_labels_only_where_there_are_none(world):
+    server = world.server(tools=[tool("fetch", annotations={"openWorldHint": True})])
+    assert "To track data flow" in world.etdi("review", "demo", "--json", "--", *server.command).stdout
+    world.configure(LABELS)
+    assert "To track data flow" not in world.etdi("review", "demo", "--json").stdout
+
+
+@pytest.mark.parametrize("reading", ["context.session.requestCount > 1", "[context].isEmpty()"])
+def test_a_policy_costs_no_session_until_a_rule_for_any_server_reads_one(world, reading):
+    (world.home / "policies").mkdir()
+    (world.home / "policies" / "all.cedar").write_text(
+        "permit(principal, action, resource) when { context.time.hour >= 0 };"
+    )
+    host = world.connect(world.accepted())
+    assert code(host.call()) is None
+    assert ("sessions",) not in world.sql("SELECT name FROM formats")
+    rule = f'forbid(principal in Server::"other", action, resource) when {{ {reading} }};'
+    (world.home / "policies" / "other.cedar").write_text(rule)
+    assert code(host.call()) is None
+    assert world.json("session", "--json")["sessions"][0]["requestCount"] == 1
+
+
+def test_review_suggests_labels_from_each_tools_own_signed_permissions(world):
+    provider = Provider().trusted_by(world)
+    wanted = {"fetch": ["net:example.com"], "read": ["fs:read:/data"], "send": ["mail:send"]}
+    server = world.server(tools=[provider.sign(tool(name), permissions=each) for name, each in wanted.items()])
+    notes = world.json("review", "demo", "--json", "--", *server.command)["notes"]
+    suggested = [(note["tools"], note["data"]["labels"]) for note in notes if note["topic"] == "label"]
+    assert suggested == [(["fetch"], ["untrusted", "egress"]), (["read"], ["private"])]

@@ -1,7 +1,0 @@
-import pytest
-from hosts.machine import Machine
-
-
-@pytest.fixture
-def machine(world):
-    return Machine(world)
