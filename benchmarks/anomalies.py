@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from workloads import KINDS, User
 
 from etdi.features.sessions.anomaly import UNUSUAL, Habits, Observation, Usage, score_call, score_result
-from etdi.features.sessions.session import Session
+from etdi.features.sessions.rules import Session
 
 WARM_UP, NORMAL, PLANTED = 100, 100, 5  # sessions for each user; the last for each kind
 # The second is made exactly as a planted destination is, so no detector can find one and spare the other.

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, NoReturn
 
 import msgspec
@@ -37,7 +39,18 @@ _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 _compact = json.JSONEncoder(separators=(",", ":"))
 
 
+_TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[,{\[]', re.DOTALL)
+
+
+def has_too_many_values(data: bytes) -> bool:
+    """Whether parsing could take gigabytes: `{},` is three bytes of text, and about a hundred of memory."""
+    return len(data) > limits.VALUES and next(islice(_TOKEN.finditer(data), limits.VALUES, None), None) is not None
+
+
 def parse(data: bytes) -> Any:
+    """Parse JSON that has only one reading, and that is within the limits. Raises `BadJson`."""
+    if has_too_many_values(data):
+        raise AmbiguousJson(f"it has more than {limits.VALUES:,} parts")
     too_deep = f"it is nested deeper than {limits.NESTING} levels"
     try:
         value = _decoder.decode(data.decode())

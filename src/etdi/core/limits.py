@@ -4,18 +4,24 @@ MIB = 1 << 20
 
 LINE_BYTES = 64 * MIB
 NESTING = 200  # of a host's message or a list of definitions
+VALUES = 4_000_000  # strings, commas and brackets in one of those, as each costs memory once it is parsed
 RESULT_NESTING = 4000
 
 LIST_PAGES = 1000
 LIST_ITEMS = 20_000
 LIST_BYTES = 64 * MIB
-LIST_SECONDS = 20.0
+LIST_SECONDS = 60.0  # as long as hosts wait
 BUSY_LIST_SECONDS = 600.0  # a server that takes one request at a time answers after the running call
+SLOW_LIST_SECONDS = 0.25  # a server whose lists take longer is not listed before every call
+COSTLY_RECHECK_SECONDS = 5.0  # how old a list of such a server, or of a remote one, may be
+START_SECONDS = 120.0  # for a handshake of etdi's own; `npx` and `uvx` may have to download the server first
+EXIT_SECONDS = 10.0  # for a server to finish once its input has ended
 GREETING_SECONDS = 3.0  # how long a handshake waits for the first list
 
 OPEN_REQUESTS = 10_000
-WAITING_BYTES = 128 * MIB  # of requests that are not dispatched yet
-HELD_MESSAGES = 1000  # from a server whose standing is not known yet
+SUBSCRIPTIONS = 1000  # to resources, in one request
+WAITING_BYTES = 128 * MIB  # of the open requests together
+HELD_MESSAGES = 1000  # from a server that has not been listed yet
 STDERR_BYTES = 8 * MIB  # kept for a host that does not read them
 
 APPROVAL_BYTES = MIB  # of one call that a person is to read

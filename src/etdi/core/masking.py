@@ -72,6 +72,13 @@ def _parameter(pair: str, hide: Hide) -> str:
     return name + equals + value
 
 
+def resource(uri: str) -> str:
+    """Mask a resource's URI for the audit log. Its path says what was read, so only a password or a query is hidden."""
+    before, mark, query = uri.partition("?")
+    before = re.sub(r"(?<=//)[^/@]*:[^/@]*(?=@)", lambda user: digest(user[0]), before, count=1)
+    return before + mark + "&".join(_parameter(pair, digest) for pair in query.split("&"))
+
+
 def entry_point(text: str, hide: Hide = digest) -> str:
     """Mask the word that names a server's code, if it is a URL. A path or a package's name stays as it is."""
     return url(text, hide) if "://" in text else text

@@ -1,10 +1,11 @@
-"""What a review says about a server, above its definitions."""
+"""What features tell people: in a review, in `etdi status` and in `etdi doctor`."""
 
 from typing import Literal
 
 from msgspec import Struct
 
 from etdi.core.jsontext import Object
+from etdi.core.verdict import Code
 
 Level = Literal["refusal", "strong", "warning", "info"]  # a refusal cannot be accepted
 
@@ -12,10 +13,28 @@ Level = Literal["refusal", "strong", "warning", "info"]  # a refusal cannot be a
 class ReviewNote(Struct, frozen=True):
     """Any of its texts may hold a server's words, so whoever shows a note escapes all of them."""
 
-    topic: Literal["signature", "code", "sandbox", "address", "hint", "label"]
+    topic: Literal["signature", "code", "sandbox", "definition", "hint", "label"]
     level: Level
     text: str
     zh: str  # the same in Chinese, for the console
     tools: tuple[str, ...] = ()
     quoted: str = ""  # the words, or the lines, that the note is about
     data: Object = {}  # the same facts, for programs
+
+
+_FOR_REVIEW = (Code.BASELINE_MISSING, Code.BASELINE_DRIFT, Code.CODE_CHANGED, Code.NEW_VERSION)
+
+
+class Problem(Struct, frozen=True):
+    """Something that denies a server's calls now."""
+
+    code: Code
+    reason: str  # for the user; it quotes no server, and names only tools that were accepted
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether it is more than a review that is waiting, which a server's state shows as well."""
+        return self.code not in _FOR_REVIEW
+
+
+Finding = tuple[str, str]  # a problem that `etdi doctor` reports, and its fix

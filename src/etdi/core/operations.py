@@ -1,19 +1,27 @@
-"""The values that pass between the gate, its checks and its entrances."""
+"""The values that pass between an entrance, the gate and its checks."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from etdi.core import jsontext
+from etdi.core.definitions.snapshot import Kind
 from etdi.core.jsontext import Object
 
+if TYPE_CHECKING:
+    from etdi.core.verdict import Denial
+
+TOOL_CALL = "tools/call"
 CALL_TOKEN = "etdi/call"
 PARENT_VARIABLE = "ETDI_PARENT"  # set for a guarded server, so that a gateway which it starts knows it for a tool
 SERVED_VARIABLE = "ETDI_SERVED"  # set for a server that runs for signed-in users, who must not get the owner's rights
 
 
 class Caller(Struct, frozen=True):
-    """Who calls. All of it comes from the operator or a verified token, never from a model or a server."""
+    """Who makes a request. All of it comes from the operator or a verified token, never from a model or a server.
+
+    The store holds it for the length of a call chain, so its fields are part of a stored format.
+    """
 
     user: str = ""  # empty for the owner of the home
     claims: Object | None = None  # of a verified access token
@@ -25,20 +33,50 @@ class Caller(Struct, frozen=True):
 OWNER = Caller()
 
 
+class Sender(Struct, eq=False):
+    """What an entrance knows of one message beside its text, and how it learns of a denial."""
+
+    caller: Caller = OWNER
+    headers: dict[str, str] | None = None  # of a stateless HTTP request, by names in lower case
+    denial: "Denial | None" = None  # set once the request is denied; a server's own reply can never set it
+
+
 class Operation(Struct, frozen=True):
-    tool: str
+    """One use of a server: a tool call, a prompt, a completion, or the read of a resource or a subscription to it."""
+
+    name: str  # of the tool or the prompt, or the resource's URI
     arguments: Any
     meta: Object
     digest: str  # of the arguments
-    line: bytes = b""  # the request as the server will get it, if it came as JSON-RPC
+    line: bytes = b""  # the request as the host wrote it, which has the exact digits of its numbers
+    method: str = TOOL_CALL
+    kind: Kind = Kind.TOOL  # the list that it rests on; for any resource, that of the templates
+    headers: dict[str, str] | None = None  # as in `Sender`
 
     @classmethod
-    def of(cls, params: Object, line: bytes = b"") -> "Operation":
-        """From the `params` of a `tools/call`."""
+    def of(
+        cls,
+        params: Object,
+        line: bytes = b"",
+        headers: dict[str, str] | None = None,
+        *,
+        method: str = TOOL_CALL,
+        kind: Kind = Kind.TOOL,
+    ) -> "Operation":
+        """Make it from the `params` of a `tools/call` or a `prompts/get`."""
         arguments, meta = params.get("arguments"), params.get("_meta")
         arguments = {} if arguments is None else arguments
         meta = meta if isinstance(meta, dict) else {}
-        return cls(str(params.get("name")), arguments, meta, jsontext.digest(arguments), line)
+        return cls(str(params.get("name")), arguments, meta, jsontext.digest(arguments), line, method, kind, headers)
+
+    @property
+    def is_call(self) -> bool:
+        return self.kind is Kind.TOOL
+
+    @property
+    def family(self) -> str:
+        """Its name for chains and sessions: a tool's own, or else the method, as URIs are countless."""
+        return self.name if self.is_call else self.method
 
 
 class Signer(Struct, frozen=True):
@@ -57,7 +95,7 @@ class Signer(Struct, frozen=True):
 
 
 class ApprovalReason(Struct, frozen=True):
-    """A check passes, if a person approves. With `roles`, the person must have one of them."""
+    """Why a check lets an operation pass only if a person approves. With `roles`, the person must have one of them."""
 
     reason: str
     roles: tuple[str, ...] = ()
@@ -67,54 +105,19 @@ class Chain(Struct, frozen=True):
     """Where a call stands among nested calls."""
 
     tools: tuple[str, ...]  # SERVER/TOOL, from the host's call to this one
-    parent: int | None = None  # the `allowed` record of the call that made this one
-    ask: ApprovalReason | None = None
-    origin: Caller = OWNER  # who made the first call, and whose rights every call of the chain has
-    state: Any = None  # the chain check's own
+    parent: int | None = None  # the number of the `allowed` record of the call that made this one
 
 
 class Activity(Struct, frozen=True):
-    """The caller's session, as this call finds it."""
+    """The caller's session, as a call finds it."""
 
     session: str
     context: Object  # policy's `context.session`
-    ask: ApprovalReason | None = None
-    state: Any = None  # the tracker's own
-
-
-class CallContext(Struct, frozen=True):
-    """All that the earlier checks found out about a call."""
-
-    server: str
-    call: Operation
-    caller: Caller
-    definition: Object  # the tool, as accepted
-    signer: Signer | None
-    chain: Chain | None
-    activity: Activity | None
-
-
-class NeedsApproval(Struct, frozen=True):
-    """Every check has passed but approval."""
-
-    facts: CallContext
-    asks: tuple[ApprovalReason, ...]
-    approval: str  # the id of the waiting request
-    record: Object  # what the checks have to say in the audit log
-
-
-class Permit(Struct, frozen=True):
-    """Leave to dispatch one call, once. Its `allowed` record is stored already."""
-
-    facts: CallContext
-    record: int
-    started: float
-    token: str | None = None  # goes into the call's `_meta` as `CALL_TOKEN`
-    approval: str | None = None
-    asks: tuple[ApprovalReason, ...] = ()  # what the approval answered
 
 
 class Outcome(Struct, frozen=True):
+    """How an operation ended that the server was sent."""
+
     failed: bool
     how: str  # "result", "tool-error", "rpc-error", "input-required", "cancelled", "withheld" or "lost"
     size: int = 0

@@ -69,31 +69,44 @@ ALARMING = frozenset(
     }
 )
 
-ASK_FOR_REVIEW = "Ask the user to review it in etdi."
+_REVIEW, _TELL = "Ask the user to review it in etdi.", "Tell the user."
+# What the model should do next. The agent is not the user, so it is never told to run a command.
+_ADVICE = {
+    **dict.fromkeys(Code, "Ask the user what to do."),
+    **dict.fromkeys((Code.CODE_CHANGED, Code.BASELINE_MISSING, Code.BASELINE_INVALID, Code.BASELINE_DRIFT), _REVIEW),
+    **dict.fromkeys(
+        (Code.NEW_VERSION, Code.OLDER_VERSION, Code.TAMPERING_DETECTED, Code.API_CONTRACT_CHANGED), _REVIEW
+    ),
+    **dict.fromkeys((Code.PROVIDER_CHANGED, Code.PROVIDER_UNTRUSTED), _REVIEW),
+    **dict.fromkeys((Code.SIGNATURE_MISSING, Code.SIGNATURE_INVALID, Code.SIGNATURE_EXPIRED, Code.KEY_REVOKED), _TELL),
+    **dict.fromkeys((Code.ORIGIN_MISMATCH, Code.TOKEN_INVALID, Code.CALL_TOKEN_INVALID), _TELL),
+    **dict.fromkeys((Code.POLICY_ERROR, Code.GATEWAY_ERROR), _TELL),
+    **dict.fromkeys((Code.TOOL_UNKNOWN, Code.TOOL_EXCLUDED, Code.POLICY_DENIED), "Ask the user if you need it."),
+    Code.ARGUMENTS_INVALID: "Correct the call, or ask the user.",
+}
 
 
 class Denial(Struct, frozen=True):
-    """`reason` goes to the model: it says why and what the user can do, and quotes no server.
-
-    `detail` goes to the host in `_meta`, and into the audit record.
-    """
+    """Why an operation may not run. Its texts go to the model, so they quote nothing that a server wrote."""
 
     code: Code
-    reason: str
-    detail: dict[str, Any] = {}
+    cause: str  # in whole sentences
+    detail: dict[str, Any] = {}  # for the host's `_meta`, and for the audit record
+    advice: str | None = None  # in place of the code's usual advice
 
     @property
-    def cause(self) -> str:
-        """The reason without its advice to the model."""
-        return self.reason.removesuffix(ASK_FOR_REVIEW).removesuffix("Tell the user.").strip()
+    def reason(self) -> str:
+        """The cause, and what the model should do about it."""
+        return f"{self.cause} {_ADVICE[self.code] if self.advice is None else self.advice}".strip()
 
     @classmethod
     def of(cls, error: Exception) -> "Denial":
+        """The denial that an exception stands for. Any error denies."""
         return error.denial if isinstance(error, Denied) else cls.failure(explain(error))
 
     @classmethod
     def failure(cls, cause: str) -> "Denial":
-        return cls(Code.GATEWAY_ERROR, f"It could not be checked: {cause}. Tell the user.")
+        return cls(Code.GATEWAY_ERROR, f"It could not be checked: {cause}.")
 
 
 class Denied(Exception):

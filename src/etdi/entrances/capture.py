@@ -11,9 +11,11 @@ from etdi.core.definitions.snapshot import PLAIN_VIEW, Snapshot, View
 from etdi.core.definitions.state import ServerState
 from etdi.core.errors import ServerError
 from etdi.entrances.probe import probe
-from etdi.entrances.routes import plan
+from etdi.entrances.routes import find_route
+from etdi.gate.launch import Route
+from etdi.gate.pipeline import Features
 from etdi.store.home import Home
-from etdi.transports.target import Route, Target
+from etdi.transports.target import Target
 
 _VIEWS = 6  # each costs a start of the server
 _STDERR_BYTES = 2000
@@ -45,12 +47,12 @@ def connect(planned: Callable[[Callable[[bytes], None]], Route], views: Iterable
                 break
     if not seen:
         raise failure or ServerError("there is no view to list")
-    return Capture(attempt.source, attempt.served_by, list(seen.values()))
+    return Capture(attempt.running.source, attempt.running.served_by, list(seen.values()))
 
 
 def changed_code(home: Home, name: str, target: Target) -> ServerState | None:
     """If `target` is not the code that was accepted, record that without starting it, and return the record."""
-    planned = plan(home, name, target, lambda _data: None, review=True)
+    planned = find_route(Features(home), name, target, lambda _data: None, review=True).running
     with home.database.transaction():
         record = home.servers.get(name)
         if record.baseline is None or record.baseline.source == planned.source:
@@ -64,14 +66,18 @@ def refresh(home: Home, name: str, target: Target) -> None:
     """Record what the server shows now: to etdi, and to the kinds of client that it has lately served."""
     sightings = home.servers.get(name).sightings.values()
     others = [seen.view for seen in sightings if seen.view.protocol and seen.view != PLAIN_VIEW and not seen.view.user]
-    capture = connect(lambda stderr: plan(home, name, target, stderr, review=True), [PLAIN_VIEW, *others[-_VIEWS:]])
+    capture = connect(
+        lambda stderr: find_route(Features(home), name, target, stderr, review=True), [PLAIN_VIEW, *others[-_VIEWS:]]
+    )
     with home.database.transaction():
         record = home.servers.get(name)
         # What was not listed again may be out of date, and must not be accepted along with the rest.
         outdated = {
             key: seen if seen.view.user else replace(seen, snapshot=None) for key, seen in record.sightings.items()
         }
-        record = replace(record, sightings=outdated, source=capture.source, served_by=capture.served_by)
+        record = replace(
+            record, sightings=outdated, source=capture.source, served_by=capture.served_by, start_failure=""
+        )
         for view, snapshot in capture.seen:
             record = record.seeing(view, snapshot)
         home.servers.save_seen(record)

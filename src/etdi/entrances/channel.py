@@ -2,19 +2,19 @@
 
 import asyncio
 import os
-import sys
 from contextlib import suppress
 from functools import cached_property
 
+from etdi.core.definitions.comparison import RunningServer
 from etdi.core.errors import EtdiError
 from etdi.core.operations import PARENT_VARIABLE, SERVED_VARIABLE, Caller
-from etdi.features.sandbox.network import end
+from etdi.entrances.connection import Connection
 from etdi.gate import Gate
-from etdi.store.home import Home
+from etdi.gate.launch import Route
+from etdi.gate.pipeline import Features
 from etdi.transports.lines import READ_BYTES, Lines
 from etdi.transports.link import Receiver
-from etdi.transports.target import Route
-from etdi.wire.session import Connection
+from etdi.transports.process import end
 
 _CONNECTIONS = 16  # at a time, for one server
 
@@ -47,13 +47,16 @@ class _Back:
     def throttle(self, paused: bool) -> None:
         """One call has one answer, so nothing piles up."""
 
-    async def close(self) -> None:
+    def interrupt(self) -> None:
+        """The server runs on."""
+
+    async def close(self, seconds: float) -> None:
         """The server runs on."""
 
 
 class SandboxChannel:
-    def __init__(self, home: Home, name: str, *, for_others: bool) -> None:
-        self._home, self._name, self._open = home, name, 0
+    def __init__(self, features: Features, name: str, *, for_others: bool) -> None:
+        self._features, self._home, self._name, self._open = features, features.home, name, 0
         self._marks = {PARENT_VARIABLE: name} | ({SERVED_VARIABLE: "1"} if for_others else {})
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -75,11 +78,11 @@ class SandboxChannel:
 
     @cached_property
     def _gate(self) -> Gate:
-        return Gate(self._home, self._name)
+        return Gate(self._home, self._name, self._features)
 
     async def _serve_own(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         back, record = _Back(writer), self._home.servers.get(self._name)
-        plan = Route(record.source, back, record.served_by)
+        plan = Route(RunningServer(record.source, record.served_by), back)
         session = back.session = Connection(self._gate, lambda: plan, back.send, Caller(is_tool=True))
         try:
             await session.start()
@@ -89,11 +92,10 @@ class SandboxChannel:
                 await writer.drain()
         finally:
             await session.close()
-            self._gate.flush()
 
     async def _relay(self, callee: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         gateway = await asyncio.create_subprocess_exec(
-            *etdi_command(self._home),
+            *self._home.command,
             *("run", callee),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
@@ -106,11 +108,6 @@ class SandboxChannel:
         finally:
             requests.cancel()
             await end(gateway)
-
-
-def etdi_command(home: Home) -> tuple[str, ...]:
-    """-P, as the current folder may be one that the server can write to."""
-    return sys.executable, "-P", "-m", "etdi", "--home", str(home.path)
 
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -1,65 +1,66 @@
 """Connecting to a server only to read its definitions."""
 
 import asyncio
+import logging
+import time
 
-from etdi import __version__
-from etdi.core.definitions.snapshot import PLAIN_VIEW, Kind, Snapshot, View
+from etdi.core.definitions.snapshot import PLAIN_VIEW, Snapshot, View
 from etdi.core.errors import ServerError
-from etdi.core.jsontext import Object
 from etdi.transports.link import Link
-from etdi.wire import replies
-from etdi.wire.envelopes import ServerMessage
-from etdi.wire.greeting import STATELESS_VERSION
-from etdi.wire.lister import Lister, ListRefused
-from etdi.wire.messages import CAPABILITIES, CLIENT_INFO, METHOD_NOT_FOUND, VERSION, encode
-from etdi.wire.upstream import Upstream
+from etdi.wire.effects import ToServer, Warn
+from etdi.wire.messages import Id
+from etdi.wire.survey import Survey
 
-START_SECONDS = 120.0  # `npx` and `uvx` may have to download the server first
-_CLIENT = {"name": "etdi", "version": __version__}
-_ANSWERS: dict[str, Object] = {"ping": {}, "roots/list": {"roots": []}}
+_TICK_SECONDS = 0.2
+_EXIT_SECONDS = 1.0  # a server that was only listed has nothing to save
 
 
 async def probe(link: Link, view: View = PLAIN_VIEW) -> tuple[View, Snapshot]:
-    """List the server as a client with this view would. A server that has only the newer era gets that one."""
-
-    def answer(asked: ServerMessage) -> None:
-        if asked.id is not None and asked.method in _ANSWERS:
-            upstream.send(encode({"id": asked.id, "result": _ANSWERS[asked.method]}))
-        elif asked.id is not None:
-            upstream.send(replies.error(METHOD_NOT_FOUND, "etdi is only reading definitions").to(asked.id))
-
-    upstream = Upstream(answer, lambda _reason: None)
+    """List the server as a client with this view would. Returns the view that it served, and its definitions."""
+    driver = _SurveyDriver(link, view)
     try:
-        await upstream.open(link)
-        try:
-            lister = await _greet(upstream, view)
-        except ListRefused as refusal:
-            if view != PLAIN_VIEW or refusal.reply.own:
-                raise
-            try:
-                lister = await _greet(upstream, View(STATELESS_VERSION))
-            except ListRefused:
-                raise refusal from None
-        return lister.view, await lister.refresh(Kind)
+        await link.open(driver)
+        return await driver.run()
     finally:
-        await link.close()
+        await link.close(_EXIT_SECONDS)
 
 
-async def _greet(upstream: Upstream, view: View) -> Lister:
-    meta = {VERSION: view.protocol, CAPABILITIES: view.capabilities, CLIENT_INFO: _CLIENT}
-    lister = Lister(upstream, view, meta if view.stateless else {})
-    if not view.protocol:
-        return lister
-    hello = {"protocolVersion": view.protocol, "capabilities": view.capabilities, "clientInfo": _CLIENT}
-    method, params = ("server/discover", {"_meta": meta}) if view.stateless else ("initialize", hello)
-    try:
-        async with asyncio.timeout(START_SECONDS):
-            reply = await upstream.ask(method, params)
-    except TimeoutError:
-        raise ServerError(f"the server did not answer {method} within {START_SECONDS:.0f} seconds") from None
-    if reply.is_error:
-        raise ListRefused(method, reply)
-    lister.greet(reply)
-    if not view.stateless:
-        upstream.send(encode({"method": "notifications/initialized"}))
-    return lister
+class _SurveyDriver:
+    def __init__(self, link: Link, view: View) -> None:
+        self._link, self._survey = link, Survey(view, time.monotonic())
+        self._news = asyncio.Event()
+
+    async def run(self) -> tuple[View, Snapshot]:
+        survey = self._survey
+        while survey.result is None:
+            while survey.effects:
+                effect = survey.effects.popleft()
+                if isinstance(effect, ToServer):
+                    self._link.send(effect.line)
+                elif isinstance(effect, Warn):
+                    logging.getLogger("etdi").warning("%s", effect.text)
+            timer = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._news.set)
+            await self._news.wait()
+            self._news.clear()
+            timer.cancel()
+            survey.server.now = time.monotonic()
+            survey.dialogue.tick()
+        if isinstance(survey.result, ServerError):
+            raise survey.result
+        return survey.result
+
+    def receive(self, line: bytes) -> None:
+        self._survey.server.receive(line)
+        self._news.set()
+
+    def overlong(self, ends: bytes) -> None:
+        self._survey.server.receive_overlong(ends)
+
+    def lost(self, request: Id, reason: str) -> None:
+        self._survey.server.lose(request, reason)
+
+    def hung_up(self, request: Id) -> None:
+        """The link fetches the rest by itself."""
+
+    def closed(self, reason: str) -> None:
+        self._survey.server.end(reason)

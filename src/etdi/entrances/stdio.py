@@ -1,4 +1,4 @@
-"""A session whose host is on this process's standard streams."""
+"""`etdi run`: a connection whose host is on this process's standard streams."""
 
 import asyncio
 import logging
@@ -9,19 +9,19 @@ import socket
 import stat
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
 from etdi.core import limits
 from etdi.core.errors import ServerError
 from etdi.core.operations import PARENT_VARIABLE, Caller
+from etdi.entrances.connection import Connection
 from etdi.gate import Gate
+from etdi.gate.launch import Route
 from etdi.transports.lines import READ_BYTES, Lines
-from etdi.transports.target import Route, Stderr
-from etdi.wire.session import Connection
+from etdi.transports.target import Stderr
 
-_SETTLE_SECONDS = 5.0
 _FLUSH_SECONDS = 5.0
 
 
@@ -89,7 +89,8 @@ class _Streams(asyncio.Protocol):
         near, far = socket.socketpair()
         thread = threading.Thread(target=_copy, args=(fd, far), daemon=True)
         thread.start()
-        self._threads += [thread] * fd
+        if fd:
+            self._threads.append(thread)
         return (await loop.create_connection(lambda: self, sock=near))[0]
 
     def send(self, line: bytes) -> None:
@@ -130,46 +131,55 @@ def _copy(fd: int, far: socket.socket) -> None:
             _write_all(fd, data) if fd else far.sendall(data)
 
 
-async def _guard(gate: Gate, plan: Callable[[Stderr], Route], stderr: ErrorStream) -> None:
+async def _guard(gate: Gate, find_route: Callable[[Stderr], Route], stderr: ErrorStream) -> None:
     streams = _Streams()
     await streams.open_output()
-    session = Connection(gate, lambda: plan(stderr.put), streams.send, Caller(is_tool=PARENT_VARIABLE in os.environ))
+    caller = Caller(is_tool=PARENT_VARIABLE in os.environ)
+    connection = Connection(gate, lambda: find_route(stderr.put), streams.send, caller)
+    interrupted = asyncio.Event()
 
     def throttle(paused: bool) -> None:
-        if session.upstream.link:
-            session.upstream.link.throttle(paused)
+        if connection.link:
+            connection.link.throttle(paused)
 
-    streams.feed, streams.throttle = Lines(session).feed, throttle
+    def interrupt() -> None:
+        """The server gets the signal as it would directly, and then its time to exit."""
+        interrupted.set()
+        if connection.link:
+            connection.link.interrupt()
+
+    streams.feed, streams.throttle = Lines(connection).feed, throttle
+    if sys.platform != "win32":
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, interrupt)
     try:
-        await session.start()
+        await connection.start()
         await streams.open_input()
-        ends = [asyncio.create_task(event.wait()) for event in (streams.left, session.ended)]
-        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-        died = None if streams.left.is_set() and session.upstream.link else session.upstream.ended
+        await _first(streams.left.wait(), connection.ended.wait(), interrupted.wait())
+        has_left = interrupted.is_set() or (streams.left.is_set() and connection.link)
+        died = None if has_left else connection.relay.server.ended
         await asyncio.sleep(0.01 if died else 0)  # a request that is already in the pipe gets its error
-        await session.settle(_SETTLE_SECONDS)
+        await _first(connection.settle(connection.exit_seconds), interrupted.wait())
     finally:
-        await session.close()
+        await connection.close()
         await streams.flush()
     if died:
         raise ServerError(died)
 
 
-def run(gate: Gate, plan: Callable[[Stderr], Route]) -> None:
-    """Returns when the host leaves. Raises `ServerError` if the server ends first."""
+async def _first(*waits: Coroutine[Any, Any, object]) -> None:
+    """Wait until one of them ends."""
+    _, others = await asyncio.wait(list(map(asyncio.create_task, waits)), return_when=asyncio.FIRST_COMPLETED)
+    for task in others:
+        task.cancel()
+
+
+def run(gate: Gate, find_route: Callable[[Stderr], Route]) -> None:
+    """Guard one server until the host leaves. Raises `ServerError` if the server ends first."""
     stderr = ErrorStream()
     logging.basicConfig(stream=stderr, format=f"etdi: {gate.name}: %(message)s")
     sys.setrecursionlimit(limits.RESULT_NESTING + 200)
-
-    async def main() -> None:
-        task = asyncio.current_task()
-        if task and sys.platform != "win32":
-            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-        with suppress(asyncio.CancelledError):
-            await _guard(gate, plan, stderr)
-
     try:
-        asyncio.run(main())
+        asyncio.run(_guard(gate, find_route, stderr))
     finally:
         stderr.finish()

@@ -4,96 +4,94 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
+from etdi.core import masking
 from etdi.core.errors import explain
 from etdi.core.jsontext import Object
-from etdi.core.operations import CallContext, Caller, Operation, Outcome, Permit
-from etdi.core.verdict import ALARMING, Code, Denial, Denied
-from etdi.gate.checks import Checks
-from etdi.gate.standings import Standings
-from etdi.store.audit import AuditLog, entry
+from etdi.core.operations import Operation, Outcome
+from etdi.core.verdict import ALARMING, Code, Denial
+from etdi.gate.context import CallContext, Permit
+from etdi.store.audit import entry
+from etdi.store.home import Home
 
 log = logging.getLogger("etdi")
 
-_NAME_CHARACTERS = 256  # of a denied tool's name, which the host may have made up
+_NAME_CHARACTERS = 1024  # the host chooses a URI, and may have made up a denied tool's name
+
+_Ending = tuple[Permit, Outcome, float, float]  # with how many seconds it took, and when it ended
 
 
 class Journal:
-    """Only `allowed` raises. A result's record is evidence only, so it may wait and share the next one's commit."""
+    """Only `allowed` raises. The record of an ending is evidence only, so it may wait and share the next commit."""
 
-    def __init__(self, audit: AuditLog, server: str, checks: Checks, standings: Standings) -> None:
-        self._audit, self._server, self._checks, self._standings = audit, server, checks, standings
-        self._results: list[str] = []
-        self._unflushed = False
+    def __init__(self, home: Home, server: str) -> None:
+        self._home, self._server = home, server
+        self._endings: list[_Ending] = []
+        self._needs_flush = False
         self._lock = threading.Lock()
 
-    def allowed(self, facts: CallContext, record: Object) -> int:
-        """The `flush` after the call's result completes what the quick write leaves out."""
-        more = self._describe(facts.call, facts.caller, record)
-        return self._commit(self._audit.hurry, entry("allowed", self._server, facts.call.tool, **more))
+    def allowed(self, call: CallContext) -> int:
+        """Commit the record without which an operation is not sent, and return its number."""
+        record = entry("allowed", self._server, _name(call.operation), **_fields(call))
+        return self._commit(self._home.audit.append_quickly, record)
 
-    def denied(self, call: Operation, denial: Denial, caller: Caller, record: Object) -> None:
+    def denied(self, call: CallContext, denial: Denial) -> None:
         event = "approval-required" if denial.code is Code.APPROVAL_REQUIRED else "denied"
-        tool, record = call.tool[:_NAME_CHARACTERS], {"reason": denial.reason, **denial.detail, **record}
-        if "session" not in record:
-            with suppress(Exception):  # the denial is recorded with or without these
-                self._place(call, caller, record)
+        name, fields = _name(call.operation), {"reason": denial.reason, **denial.detail, **_fields(call)}
         try:
-            more = self._describe(call, caller, record)
-            self._commit(self._audit.extend, entry(event, self._server, tool, denial.code, **more))
+            self._commit(self._home.audit.extend, entry(event, self._server, name, denial.code, **fields))
             if denial.code in ALARMING:
-                self._checks.alerts.notice(denial.code, self._server, tool, record.get("session"))
+                self._home.alerts.notice(denial.code, self._server, name, fields.get("session"))
         except Exception as error:
             log.error("a denial was not recorded: %s", explain(error))
 
-    def ended(self, ticket: Permit, outcome: Outcome) -> None:
-        facts, ms = ticket.facts, round((time.monotonic() - ticket.started) * 1000, 1)
-        more: Object = {"call": ticket.record, "outcome": outcome.how, "ms": ms, "bytes": outcome.size}
-        if facts.caller.user:
-            more["user"] = facts.caller.user
-        if facts.activity:
-            more["session"] = facts.activity.session
-        if facts.chain and len(facts.chain.tools) > 1:
-            more["chain"] = facts.chain.tools
+    def ended(self, permit: Permit, outcome: Outcome, seconds: float) -> None:
         with self._lock:
-            self._results.append(
-                entry("error" if outcome.failed else "executed", self._server, facts.call.tool, **more)
-            )
-            self._unflushed = True
+            self._endings.append((permit, outcome, seconds, time.time()))
+            self._needs_flush = True
 
     def flush(self) -> None:
-        """What cannot be written now is tried again with the next record."""
+        """Write the records of endings. What cannot be written now is tried again with the next record."""
         try:
-            if self._unflushed:
-                self._unflushed = False
-                self._commit(self._audit.extend)
+            if self._needs_flush:
+                self._needs_flush = False
+                self._commit(self._home.audit.extend)
         except Exception as error:
             log.error("a result was not recorded: %s", explain(error))
 
-    def _place(self, call: Operation, caller: Caller, record: Object) -> None:
-        """Say which session and chain a call belongs to, when it was denied before the gate looked."""
-        wanted = self._checks.wanted(self._standings.config)
-        with suppress(Denied):
-            if wanted.chains and self._checks.chains.locate(call, caller, record):
-                return
-        if wanted.activity:
-            record["session"] = self._checks.activity.session(caller.user)
-
-    def _describe(self, call: Operation, caller: Caller, record: Object) -> Object:
-        record = {**record, "arguments_digest": call.digest}
-        if caller.user and "parent" not in record:  # the chain check names a nested call's user
-            record["user"] = caller.user
-        if self._standings.config.server(self._server).audit_arguments:
-            record["arguments"] = call.arguments
-        return record
-
-    def _commit(self, write: Callable[[list[str]], int], *entries: str) -> int:
+    def _commit(self, write: Callable[[list[str]], int], *records: str) -> int:
         with self._lock:
-            results, self._results = self._results, []
+            endings, self._endings = self._endings, []
         try:
-            return write([*results, *entries])
+            return write([*(self._record_of(*ending) for ending in endings), *records])
         except Exception:
             with self._lock:
-                self._results[:0] = results
+                self._endings[:0] = endings
             raise
+
+    def _record_of(self, permit: Permit, outcome: Outcome, seconds: float, when: float) -> str:
+        call = permit.call
+        fields: Object = {"method": call.operation.method, "call": permit.seq, "outcome": outcome.how}
+        fields |= {"ms": round(seconds * 1000, 1), "bytes": outcome.size}
+        if call.caller.user:
+            fields["user"] = call.caller.user
+        if call.activity:
+            fields["session"] = call.activity.session
+        if call.chain and len(call.chain.tools) > 1:
+            fields["chain"] = call.chain.tools
+        return entry("error" if outcome.failed else "executed", self._server, _name(call.operation), at=when, **fields)
+
+
+def _name(operation: Operation) -> str:
+    """What a record's `tool` holds."""
+    name = operation.name[:_NAME_CHARACTERS]
+    return name if operation.is_call else masking.resource(name)
+
+
+def _fields(call: CallContext) -> Object:
+    fields = {"method": call.operation.method, **call.audit, "arguments_digest": call.operation.digest}
+    if call.caller.user and "parent" not in fields:  # the chain check names a nested call's user
+        fields["user"] = call.caller.user
+    if call.settings.audit_arguments:
+        fields["arguments"] = call.operation.arguments
+    return fields

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from etdi.core import clock
 from etdi.core.definitions.state import Removal, ServerState
 from etdi.core.errors import Refused, UsageError
-from etdi.features.signing import history
-from etdi.review.notes import signing_applies
+from etdi.gate.feature import ServerContext
+from etdi.gate.pipeline import Features
 from etdi.review.overview import Overview
 from etdi.store.home import Home
 
@@ -45,14 +45,12 @@ def accept(
             raise Refused("nothing was accepted: that fingerprint is not the current one. Review again.")
 
         excluded, included = _resolve(exclude, records), _resolve(include, records)
-        accepted = []
+        accepted, features = [], Features(home)
         for record in records:
             if record.current:
                 hidden = (record.excluded - included[record.name]) | excluded[record.name]
-                if signing_applies(home, record):
-                    from etdi.features.signing.review import accepting
-
-                    accepting(home, record, hidden)
+                for feature in features:
+                    feature.accept(ServerContext(record.name, home.generation(), record), hidden)
                 accepted.append(_store(home, record.accepting(hidden, clock.stamp()), by))
             elif record.removal:
                 home.servers.forget(record.name)
@@ -98,6 +96,7 @@ def forget(home: Home, name: str, *, by: str | None = None) -> bool:
             if any(overview.config.server(other.name).group == group for other in others):
                 removal = Removal(group, tuple(sorted(tools)))
         home.servers.forget(name, removal)
-        history.forget(home.database, name)
+        for feature in Features(home):
+            feature.forget(name)
         home.audit.append("forgotten", name, by=by)
         return removal is not None

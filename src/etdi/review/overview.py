@@ -9,6 +9,7 @@ from etdi.core.errors import UsageError
 from etdi.core.jsontext import Object
 from etdi.features.hosts import removals
 from etdi.store.home import Home
+from etdi.wire.terms import Terms
 
 
 class Overview(Struct, frozen=True):
@@ -69,6 +70,9 @@ class Overview(Struct, frozen=True):
             "excluded": sorted(record.excluded),
             "accepted_at": record.baseline.time if record.baseline else None,
             "blocked_by": self.blockers(record),
+            "recheck_seconds": Terms(recheck_seconds=self.config.server(record.name).recheck_seconds).max_list_age(
+                is_costly="url" in record.source or record.lists_slowly
+            ),
         }
 
     def status(self) -> Object:

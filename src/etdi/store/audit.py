@@ -76,9 +76,18 @@ class _Broken(Exception):
     """Its message says where the log is not intact."""
 
 
-def entry(event: str, server: str | None, tool: str | None = None, code: str | None = None, /, **more: Any) -> str:
-    """The text of a record of this moment."""
-    fields = {"time": clock.stamp(), "event": event, "server": server, "tool": tool, "code": code}
+def entry(
+    event: str,
+    server: str | None,
+    tool: str | None = None,
+    code: str | None = None,
+    /,
+    *,
+    at: float | None = None,
+    **more: Any,
+) -> str:
+    """Return the text of a record. `at` is the time of the event, unless that is now."""
+    fields = {"time": clock.stamp(at), "event": event, "server": server, "tool": tool, "code": code}
     return jsontext.quick(fields | more).decode()
 
 
@@ -110,7 +119,7 @@ class AuditLog:
         self._written = seq, mark
         return seq
 
-    def hurry(self, entries: list[str]) -> int:
+    def append_quickly(self, entries: list[str]) -> int:
         """As `extend`, in one statement if nobody else has written since. The head waits for the next `extend`."""
         if self._written and self._database.serial and len(entries) <= 8:
             seq, mark = self._written

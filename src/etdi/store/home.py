@@ -1,17 +1,27 @@
 """The folder that holds one user's configuration and store."""
 
 import os
+import sys
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from etdi.core import config
 from etdi.core.config import Config
 from etdi.core.errors import ConfigError
 from etdi.store.audit import AuditLog
 from etdi.store.database import Database
+from etdi.store.policy_files import FOLDER as POLICIES
+from etdi.store.policy_files import Marks, PolicyFiles
 from etdi.store.servers import Servers
 from etdi.store.sqlite import Sqlite
+
+if TYPE_CHECKING:
+    from etdi.store.alerts import Alerts
 
 T = TypeVar("T")
 
@@ -49,6 +59,20 @@ class WatchedFile(Generic[T]):
         return self._value
 
 
+class Generation(Struct, frozen=True, eq=False):
+    """All that a gateway's decisions depend on, at one moment. What is derived from it holds until it is replaced."""
+
+    config: Config
+    revision: tuple[int, int]  # of the store
+    policies: Marks | str | None  # the policy files, or why they cannot be listed; None if there is no such folder
+    has_chains: bool
+    has_protected_files: bool
+
+    @property
+    def has_policies(self) -> bool:
+        return self.policies is not None
+
+
 class Home:
     """Nothing is read or made until it is needed, so a gateway can start on a damaged home."""
 
@@ -63,12 +87,39 @@ class Home:
         self._store: tuple[Database, Servers, AuditLog] | None = None
         self._store_url: str | None = None
         self._folder = str(self.path) + os.sep
+        self._policy_files = PolicyFiles(self.path / POLICIES)
+        self._generation: Generation | None = None
 
     def config(self) -> Config:
         current = self._config.read()
         if self._store and current.store != self._store_url:  # the old store would miss every revocation
             raise ConfigError("the store was moved while etdi ran, so etdi has to be restarted")
         return current
+
+    def generation(self) -> Generation:
+        """Look for changes to the files and the store. Returns the same object as before if there are none."""
+        config, known = self.config(), self._generation
+        others = self.database.revision(), self._policy_marks(), self.has("chains.json"), self.has("protected")
+        if known is None or known.config is not config or astuple(known)[1:] != others:
+            known = self._generation = Generation(config, *others)
+        return known
+
+    def _policy_marks(self) -> Marks | str | None:
+        try:
+            return self._policy_files.marks() if self.has(POLICIES) else None
+        except ConfigError as error:
+            return str(error)
+
+    @cached_property
+    def alerts(self) -> "Alerts":
+        from etdi.store.alerts import Alerts  # it imports this module, and most gateways never raise an alert
+
+        return Alerts(self)
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        """The command that runs this etdi with this home. -P keeps a server's folder from supplying any module."""
+        return sys.executable, "-P", "-m", "etdi", "--home", str(self.path)
 
     def has(self, name: str) -> bool:
         return _exists(self._folder + name)

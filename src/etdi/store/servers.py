@@ -13,6 +13,7 @@ from etdi.core.definitions.baseline import Baseline, Source
 from etdi.core.definitions.snapshot import Snapshot, View
 from etdi.core.definitions.state import LastSeen, Removal, ServerState
 from etdi.core.errors import ServerError
+from etdi.core.jsontext import Object
 from etdi.store.database import Database, Rewrite, Row, Run, Schema
 
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ServerError)
@@ -147,7 +148,8 @@ def _dump_seen(record: ServerState) -> str:
         for seen in record.sightings.values()
     ]
     documents = {digest: snapshot.document for digest, snapshot in snapshots.items()}
-    reached = {"source": record.source, "served_by": record.served_by}
+    reached: Object = {"source": record.source, "served_by": record.served_by}
+    reached |= {"lists_slowly": record.lists_slowly, "start_failure": record.start_failure}
     return jsontext.compact(
         {**reached, "snapshots": documents, "sightings": sightings, "excluded": sorted(record.excluded)}
     )
@@ -166,4 +168,6 @@ def _load_seen(name: str, text: str) -> ServerState:
         source=convert(seen["source"], Source),
         served_by=convert(seen["served_by"], tuple[str, ...]),
         once_excluded=convert(seen.get("excluded", ()), frozenset[str]),
+        lists_slowly=convert(seen.get("lists_slowly", False), bool),
+        start_failure=convert(seen.get("start_failure", ""), str),
     )

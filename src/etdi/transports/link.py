@@ -14,7 +14,7 @@ class Reader(Protocol):
 
 
 class Receiver(Reader, Protocol):
-    def lost(self, request: Id | None, reason: str) -> None:
+    def lost(self, request: Id, reason: str) -> None:
         """This request will get no answer, though others may. `reason` is in etdi's words."""
 
     def hung_up(self, request: Id) -> None:
@@ -36,4 +36,8 @@ class Link(Protocol):
     def throttle(self, paused: bool) -> None:
         """Stop or resume reading, for a host that is slow to read."""
 
-    async def close(self) -> None: ...
+    def interrupt(self) -> None:
+        """Pass on a request to stop that etdi has had, such as SIGTERM."""
+
+    async def close(self, seconds: float) -> None:
+        """End the conversation. A local server gets `seconds` to finish its work and exit."""

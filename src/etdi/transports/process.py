@@ -15,7 +15,7 @@ from etdi.core.errors import ServerError
 from etdi.transports.lines import READ_BYTES, Lines
 from etdi.transports.link import Receiver
 
-_EXIT_SECONDS = 1.0  # for each step of: close stdin, terminate, kill
+_EXIT_SECONDS = 1.0  # after SIGTERM, and again after SIGKILL
 _LAST_OUTPUT_SECONDS = 0.3  # a grandchild may hold the pipe open for ever
 
 
@@ -108,8 +108,13 @@ class Process(asyncio.SubprocessProtocol):
             ending = "closed its output" if status is None else f"exited with status {status}"
             self._receiver.closed(reason or f"the server {ending}")
 
-    async def close(self) -> None:
-        """End the server and all that it started. Cancelling this kills them at once."""
+    def interrupt(self) -> None:
+        if self._transport and sys.platform != "win32":
+            with suppress(OSError):
+                os.killpg(self._transport.get_pid(), signal.SIGTERM)
+
+    async def close(self, seconds: float) -> None:
+        """Close the server's input, and end it and its children after `seconds`. Cancelling kills them at once."""
         if self._transport is None:
             return
         import psutil
@@ -130,7 +135,7 @@ class Process(asyncio.SubprocessProtocol):
 
         try:
             self._stdin.close()
-            await _within(_EXIT_SECONDS, self._exited)
+            await _within(seconds, self._exited)
             stop(gently=True)
             await _within(_EXIT_SECONDS, self._exited)
             await _within(_LAST_OUTPUT_SECONDS, self._drained)
@@ -148,3 +153,13 @@ async def _within(seconds: float, event: asyncio.Event) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
+
+
+async def end(process: asyncio.subprocess.Process) -> None:
+    """Both the proxy and a gateway tidy up and leave when their input ends."""
+    assert process.stdin
+    process.stdin.close()
+    try:
+        await asyncio.wait_for(process.wait(), 10)
+    except TimeoutError:
+        process.kill()

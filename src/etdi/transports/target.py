@@ -1,12 +1,10 @@
 """What the user named as a server, and a way of reaching it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from msgspec import Struct
 
 from etdi.core.config import Settings
-from etdi.core.definitions.baseline import Source
-from etdi.transports.link import Link
 
 Stderr = Callable[[bytes], None]
 
@@ -24,16 +22,3 @@ class Target(Struct, frozen=True):
     @classmethod
     def configured(cls, settings: Settings) -> "Target | None":
         return cls(settings.command or (), settings.url) if settings.reachable else None
-
-
-class Route(Struct, frozen=True):
-    """Nothing has been started: a gateway opens `link` only if `source` is not a change."""
-
-    source: Source
-    link: Link
-    served_by: tuple[str, ...] = ()  # the URL, or the package URL, for a signature's `origins`
-    is_also: Callable[[Source], bool] | None = None  # whether a source that is accepted later covers `source`
-    folders: tuple[str, ...] = ()  # from which a local server may resolve a relative path
-
-
-Planning = Callable[[], Route | Awaitable[Route]]  # a process with many sessions must not stop for one plan

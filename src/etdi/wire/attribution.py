@@ -1,8 +1,19 @@
 """Marking a server's questions as its own, since a host shows them just as it shows etdi's."""
 
 from etdi.core import jsontext
-from etdi.wire import envelopes
-from etdi.wire.envelopes import Members
+from etdi.wire import envelopes, unreviewed
+from etdi.wire.envelopes import Members, ServerMessage
+
+
+def cleaned(message: ServerMessage, server: str | None) -> ServerMessage:
+    """A server's own message, as the host may have it. With `server`, its questions are marked with that name."""
+    params, is_about_task = message.params, message.method.startswith("notifications/tasks")
+    if params and is_about_task:
+        params = unreviewed.without_decision(params)
+        params = with_attributed_questions(params, server) if server else params
+    elif params and server and message.method == "elicitation/create":
+        params = attributed(params, server)
+    return ServerMessage(message.method, message.id, params)
 
 
 def attributed(params: bytes, server: str) -> bytes:

@@ -83,7 +83,7 @@ class Reply(msgspec.Struct, frozen=True):
 
     body: bytes
     is_error: bool = False
-    own: bool = False  # etdi wrote it, because the server's answer was lost
+    lost: str = ""  # why etdi wrote it in the server's place, if it did
 
     def to(self, request: Id) -> bytes:
         identity = b"%d" % request if isinstance(request, int) else json.dumps(request).encode()

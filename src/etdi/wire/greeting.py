@@ -55,24 +55,24 @@ def assumed(request: Request) -> Object:
     }
 
 
-def for_host(request: Request, reply: Reply, name: str, standing: Comparison, notice: bool) -> Reply:
-    greeting = unreviewed.plain_handshake(sent := read(reply), name, standing.accepted.info)
+def for_host(request: Request, reply: Reply, name: str, comparison: Comparison, notice: bool) -> Reply:
+    greeting = unreviewed.plain_handshake(sent := read(reply), name, comparison.accepted.info)
     reply = reply if greeting == sent else Reply(jsontext.compact(greeting).encode())
-    if not standing.waiting and (greeting.get("instructions") or None) == standing.accepted.instructions:
+    if not comparison.waiting and (greeting.get("instructions") or None) == comparison.accepted.instructions:
         return reply
 
     line = _NOTICE.format(name)
-    if standing.block and standing.block.code is Code.GATEWAY_ERROR:  # a review would not help
-        line = f'etdi: the server "{name}" is blocked. {standing.block.reason}'
-    instructions = "\n\n".join(filter(None, [standing.accepted.instructions, line if notice else ""]))
+    if comparison.block and comparison.block.code is Code.GATEWAY_ERROR:  # a review would not help
+        line = f'etdi: the server "{name}" is blocked. {comparison.block.reason}'
+    instructions = "\n\n".join(filter(None, [comparison.accepted.instructions, line if notice else ""]))
     capabilities = {"tools": {}, **member(greeting, "capabilities")}
-    if standing.block:
+    if comparison.block:
         capabilities = _keep(capabilities, _PLAIN_CAPABILITIES)
     for listed in capabilities.keys() & LISTED:  # so that the host notices the acceptance
         capabilities[listed] = {**member(capabilities, listed), "listChanged": True}
     own: Object = {"capabilities": capabilities, **({"instructions": instructions} if instructions else {})}
 
-    if not standing.block:
+    if not comparison.block:
         parts = envelopes.members(reply.body) or {}
         parts.pop("instructions", None)
         own |= replies.UNCACHED if request.stateless else {}

@@ -1,98 +1,85 @@
-"""The conversation with the host: which of its requests are open, and what it has been asked."""
+"""The relay's side towards the host: which of its requests are open, and what it has been asked."""
 
-import asyncio
-import logging
-import os
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable
 
-from msgspec import Struct
-
-from etdi.core import limits
-from etdi.core.errors import explain
+from etdi.core import jsontext, limits
 from etdi.core.jsontext import Object
-from etdi.core.operations import Caller
-from etdi.wire import replies
+from etdi.wire import envelopes
+from etdi.wire.effects import Answered, Effect, ToHost
 from etdi.wire.envelopes import Reply
-from etdi.wire.messages import INTERNAL_ERROR, INVALID_REQUEST, BadMessage, Id, Request, Response, encode
-
-log = logging.getLogger("etdi")
-
-Serve = Callable[[Request], Coroutine[Any, Any, Reply | None]]
-
-
-class Open(Struct):
-    request: Request
-    caller: Caller
-    task: "asyncio.Task[None] | None" = None
-    on_cancel: Callable[[], None] | None = None
+from etdi.wire.exchange import Exchange
+from etdi.wire.messages import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, BadMessage, Id, Response, encode
+from etdi.wire.states import RequestState
 
 
 class HostSide:
-    def __init__(self, send: Callable[[bytes], None]) -> None:
-        self.send = send
-        self.open: dict[Id, Open] = {}
-        self.tasks: set[asyncio.Task[None]] = set()  # of the requests that are not dispatched yet
-        self._waiting_bytes = 0
-        self._questions: dict[Id, asyncio.Future[Any]] = {}
+    def __init__(self, emit: Callable[[Effect], None]) -> None:
+        self.open: dict[Id, Exchange] = {}
+        self._emit = emit
+        self._sizes: dict[Id, int] = {}  # of the open requests as they came
+        self._open_bytes = 0
+        self._questions: set[Id] = set()
 
-    def register(self, request: Request, caller: Caller) -> None:
+    def register(self, exchange: Exchange) -> bool:
+        """Open an exchange, or refuse its request. Returns whether it was opened."""
+        request = exchange.request
         if request.id in self.open:
-            raise BadMessage(INVALID_REQUEST, "its id is in use by a request that is still open")
-        if len(self.open) >= limits.OPEN_REQUESTS or self._waiting_bytes > limits.WAITING_BYTES:
+            self._send_refusal(BadMessage(INVALID_REQUEST, "its id is in use by a request that is still open"), None)
+            return False
+        if len(self.open) >= limits.OPEN_REQUESTS or self._open_bytes > limits.WAITING_BYTES:
             most = f"{limits.OPEN_REQUESTS}, or {limits.WAITING_BYTES // limits.MIB} MiB"
-            raise BadMessage(INTERNAL_ERROR, f"too many requests are waiting ({most}); try again later", request.id)
-        self.open[request.id] = Open(request, caller)
+            too_many = BadMessage(INTERNAL_ERROR, f"too many requests are waiting ({most}); try again later")
+            self._send_refusal(too_many, request.id)
+            return False
+        self.open[request.id] = exchange
+        self._sizes[request.id] = len(request.line)
+        self._open_bytes += len(request.line)
+        return True
 
-    def start(self, request: Request, serve: Serve) -> None:
-        """`serve` returns the reply, or None if it has arranged for one to follow."""
-
-        def done(task: "asyncio.Task[None]") -> None:
-            self.tasks.remove(task)
-            self._waiting_bytes -= len(request.line)
-
-        task = self.open[request.id].task = asyncio.create_task(self._serve(request, serve))
-        task.add_done_callback(done)
-        self.tasks.add(task)
-        self._waiting_bytes += len(request.line)
-
-    async def _serve(self, request: Request, serve: Serve) -> None:
-        try:
-            reply = await serve(request)
-        except Exception as error:
-            log.error("%s", explain(error))
-            reply = replies.error(INTERNAL_ERROR, f"etdi could not serve this request: {explain(error)}")
+    def close(self, exchange: Exchange, reply: Reply | None) -> None:
+        """End an exchange with its reply, or with none if the host has cancelled it."""
+        exchange.move(RequestState.DONE)
+        del self.open[exchange.request.id]
+        self._open_bytes -= self._sizes.pop(exchange.request.id)
         if reply:
-            self.reply(request, reply)
+            self._emit(ToHost(reply.to(exchange.request.id)))
 
-    def reply(self, request: Request, reply: Reply) -> None:
-        if self.open.pop(request.id, None):
-            self.send(reply.to(request.id))
+    def refuse(self, refusal: BadMessage, line: bytes) -> None:
+        """Answer a line that cannot be served, under its own id if that can be told."""
+        request = refusal.request
+        if jsontext.has_too_many_values(line):
+            line = line[:300] + line[-300:]
+        parts = envelopes.members(line)  # NaN is not JSON, but Python hosts write it and wait for an answer
+        if parts and "method" not in parts:  # a malformed answer to etdi's prompt is a no
+            self.takes_answer(Response(envelopes.guess_id(line), {}, line))
+        elif request is None and (parts or refusal.code != PARSE_ERROR) and b'"method"' in line:
+            request = envelopes.guess_id(line)
+        # Under the id of an open request, the host would take the refusal for the answer to that.
+        self._send_refusal(refusal, None if request in self.open else request)
 
-    def cancel(self, request: Id) -> None:
-        """A request that was not dispatched yet never will be."""
-        if entry := self.open.pop(request, None):
-            if entry.task:
-                entry.task.cancel()
-            if entry.on_cancel:
-                entry.on_cancel()
+    def _send_refusal(self, refusal: BadMessage, request: Id | None) -> None:
+        self.send(encode({"id": request, "error": {"code": refusal.code, "message": str(refusal)}}))
+
+    def send(self, line: bytes) -> None:
+        self._emit(ToHost(line))
 
     def notify(self, method: str, params: Object | None = None) -> None:
         self.send(encode({"method": method, **({"params": params} if params else {})}))
 
-    async def ask(self, method: str, params: Object) -> Any:
-        """A question of etdi's own. The server never learns its id. None stands for an error."""
-        question = f"etdi-{os.urandom(16).hex()}"
-        future = self._questions[question] = asyncio.get_running_loop().create_future()
+    def ask(self, question: Id, method: str, params: Object) -> None:
+        """Ask a question of etdi's own. The server must not be able to guess its id, or it could ask one under it."""
+        self._questions.add(question)
         self.send(encode({"id": question, "method": method, "params": params}))
-        try:
-            return await future
-        finally:
-            if self._questions.pop(question, None):
-                self.notify("notifications/cancelled", {"requestId": question})
 
-    def answered(self, response: Response) -> bool:
-        future = None if response.id is None else self._questions.pop(response.id, None)
-        if future and not future.done():
-            future.set_result(response.result)
-        return future is not None
+    def withdraw(self, question: Id) -> None:
+        if question in self._questions:
+            self._questions.remove(question)
+            self.notify("notifications/cancelled", {"requestId": question})
+
+    def takes_answer(self, response: Response) -> bool:
+        """Report the response if it answers a question of etdi's, and return whether it does."""
+        if response.id is None or response.id not in self._questions:
+            return False
+        self._questions.remove(response.id)
+        self._emit(Answered(response.id, response.result))
+        return True

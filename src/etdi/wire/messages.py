@@ -1,10 +1,11 @@
 """Reading a host's messages. They are sent on as they came, so each must have only one reading."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
 
-from etdi.core import jsontext
+from etdi.core import jsontext, limits
 from etdi.core.definitions.snapshot import View
 from etdi.core.jsontext import Object
 
@@ -26,8 +27,15 @@ SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 APPROVAL_STATE = "etdi-approval:"  # how a `requestState` of etdi's own starts
 
+CANCELLED = "notifications/cancelled"
+INITIALIZED = "notifications/initialized"
+INITIALIZED_LINE = b'{"jsonrpc":"2.0","method":"notifications/initialized"}'
+LISTEN = "subscriptions/listen"
+
 _ENVELOPE = jsontext.folded("jsonrpc", "id", "method", "params", "result", "error")
-_PARAMS = jsontext.folded("name", "arguments", "_meta", "ref", "uri", "task", "inputResponses", "requestState")
+_PARAMS = jsontext.folded(
+    "name", "arguments", "_meta", "ref", "uri", "notifications", "task", "inputResponses", "requestState"
+)
 _CHECKED_METHODS = jsontext.folded(
     "initialize",
     "server/discover",
@@ -40,7 +48,10 @@ _CHECKED_METHODS = jsontext.folded(
     "resources/read",
     "resources/subscribe",
     "completion/complete",
+    LISTEN,
 )
+_REFERENCE = jsontext.folded("type", "name", "uri")
+_FILTER = jsontext.folded("resourceSubscriptions")
 
 
 class BadMessage(Exception):
@@ -67,6 +78,11 @@ class Request(Struct, frozen=True):
         return VERSION in self.meta
 
     @property
+    def identity(self) -> Object:
+        """The part of `_meta` that every request of a stateless client repeats."""
+        return identity_of(self.meta) if self.stateless else {}
+
+    @property
     def view(self) -> View:
         """Of a stateless request, or of `initialize`."""
         if self.method == "initialize":
@@ -91,6 +107,27 @@ class Response(Struct, frozen=True):
     line: bytes
 
 
+HostMessage = Request | Notification | Response
+
+
+def identity_of(meta: Mapping[str, Any]) -> Object:
+    return {key: meta[key] for key in (VERSION, CAPABILITIES, CLIENT_INFO) if key in meta}
+
+
+def roots_in(message: HostMessage) -> list[str]:
+    """The URIs of the roots that a message gives the server, as an answer in either era."""
+    if isinstance(message, Response):
+        answers = [message.result]
+    elif "inputResponses" in message.params:
+        answers = list(member(message.params, "inputResponses").values())
+    else:
+        return []
+    lists = (
+        answer["roots"] for answer in answers if isinstance(answer, dict) and isinstance(answer.get("roots"), list)
+    )
+    return [str(root.get("uri")) for roots in lists for root in roots if isinstance(root, dict)]
+
+
 def member(value: Any, key: str) -> Object:
     """The object under `key`, or an empty one where a peer sent anything else."""
     inner = value.get(key) if isinstance(value, dict) else None
@@ -110,7 +147,8 @@ def one_line(data: bytes) -> bytes:
     return data.replace(b"\r", b" ").replace(b"\n", b" ")
 
 
-def parse(line: bytes) -> Request | Notification | Response:
+def parse(line: bytes) -> HostMessage:
+    """Read one line of a host's. Raises `BadMessage` if a server could read it in another way than etdi does."""
     try:
         message = jsontext.parse(line)
     except jsontext.BadJson as error:
@@ -123,12 +161,32 @@ def parse(line: bytes) -> Request | Notification | Response:
     identity, method, params = as_id(message.get("id")), message.get("method"), member(message, "params")
     if problem := _problem(message, method, params):
         raise BadMessage(INVALID_REQUEST, problem, identity if "method" in message else None)
-    if method == "tools/call" and not isinstance(params.get("name"), str):
-        raise BadMessage(INVALID_PARAMS, "tools/call needs the tool's name, as a string", identity)
+    if missing := _missing_subject(method, params):
+        raise BadMessage(INVALID_PARAMS, f"{method} needs {missing}", identity)
     line = one_line(line.rstrip())
     if method is None:
         return Response(identity, message.get("result"), line)
     return Notification(method, params, line) if identity is None else Request(identity, method, params, line)
+
+
+def _missing_subject(method: str | None, params: Object) -> str | None:
+    """What an operation's request lacks for the gate to tell what it is about."""
+    if method in ("tools/call", "prompts/get"):
+        return None if isinstance(params.get("name"), str) else "a name, as a string"
+    if method in ("resources/read", "resources/subscribe"):
+        return None if isinstance(params.get("uri"), str) else "a uri, as a string"
+    if method == "completion/complete":
+        reference = member(params, "ref")
+        key = {"ref/prompt": "name", "ref/resource": "uri"}.get(str(reference.get("type")))
+        is_clear = key and isinstance(reference.get(key), str) and not jsontext.has_case_twin(reference, _REFERENCE)
+        return None if is_clear else "a ref to one prompt or one resource"
+    if method == LISTEN:
+        wanted = member(params, "notifications")
+        uris = wanted.get("resourceSubscriptions") or []
+        is_clear = isinstance(uris, list) and all(isinstance(uri, str) for uri in uris)
+        is_clear = is_clear and len(uris) <= limits.SUBSCRIPTIONS and not jsontext.has_case_twin(wanted, _FILTER)
+        return None if is_clear else f"its resourceSubscriptions as a list of at most {limits.SUBSCRIPTIONS} strings"
+    return None
 
 
 def _problem(message: Object, method: Any, params: Object) -> str | None:

@@ -1,15 +1,22 @@
 """The headers in which MCP 2026-07-28 repeats parts of a request, for routers to read."""
 
 import base64
+import re
+from decimal import Decimal
 from typing import Any
 
 from etdi.core.config.remote import HEADER_NAME
 from etdi.core.jsontext import Object
+from etdi.core.verdict import Code, Denial
 from etdi.wire.messages import member
 
 ANNOTATION = "x-mcp-header"
 Mirrors = dict[str, tuple[str, ...]]  # a header's name, and the path to its argument
 
+HEADERS_DISAGREE = Denial(Code.ARGUMENTS_INVALID, "Its Mcp-Param headers do not match its arguments.")
+
+_ENCODED = re.compile(r"=\?base64\?(.*)\?=")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _NAMED_BY |= dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId")
 _SCHEMA_MAPS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
@@ -64,3 +71,33 @@ def declared(tool: Any) -> Mirrors | None:
             elif keyword not in _SCHEMA_DATA:
                 pending.append((inner, None))
     return found
+
+
+def agree(headers: dict[str, str], tool: Object, arguments: object) -> bool:
+    """Whether the `Mcp-Param-*` headers are those that the tool's schema asks for."""
+    for name, path in (declared(tool) or {}).items():
+        value = arguments
+        for key in path:
+            value = value.get(key) if isinstance(value, dict) else None
+        if not _stands_for(headers.get(f"mcp-param-{name.lower()}"), value):
+            return False
+    return True
+
+
+def _stands_for(sent: str | None, value: object) -> bool:
+    text = decoded(sent)
+    if isinstance(value, str | bool):
+        return text == (value if isinstance(value, str) else str(value).lower())
+    if isinstance(value, int | float):
+        return text is not None and bool(_NUMBER.fullmatch(text)) and Decimal(text) == Decimal(str(value))
+    return sent is None
+
+
+def decoded(sent: str | None) -> str | None:
+    """None for a value that is missing or malformed."""
+    if sent is None or not sent.isascii():
+        return None
+    try:
+        return base64.b64decode(found[1], validate=True).decode() if (found := _ENCODED.fullmatch(sent)) else sent
+    except ValueError:
+        return None

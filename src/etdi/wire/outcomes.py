@@ -1,81 +1,84 @@
-"""Following a dispatched call to its end, which for a task comes in a later message."""
+"""Following an allowed request to its end. For a task, that comes in a later message than the request's reply."""
 
-import asyncio
+from collections.abc import Callable
 
 from etdi.core import limits
-from etdi.core.operations import Outcome, Permit
-from etdi.gate import Gate
+from etdi.core.operations import Outcome
 from etdi.wire import envelopes
+from etdi.wire.effects import Effect, Finished
 from etdi.wire.envelopes import Members, Reply, ServerMessage
+from etdi.wire.exchange import Exchange
 from etdi.wire.messages import Request
 
-_FLUSH_SECONDS = 0.02
-_ENDED = {"completed": "result", "failed": "rpc-error", "cancelled": "cancelled"}
+_FINAL_STATUSES = {"completed": "result", "failed": "rpc-error", "cancelled": "cancelled"}
 
 
 class Outcomes:
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
-        self._tasks: dict[str, Permit] = {}
-        self._flush_due = False
+    """Reports `Finished` exactly once for each request that the gate allowed."""
 
-    def finish(self, ticket: Permit, outcome: Outcome) -> None:
-        self._gate.finish(ticket, outcome)
-        if not self._flush_due:
-            self._flush_due = True
-            asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self._flush)
+    def __init__(self, emit: Callable[[Effect], None]) -> None:
+        self._emit = emit
+        self._tasks: dict[str, Exchange] = {}  # by id: the call that started each task which is still running
 
-    def _flush(self) -> None:
-        self._flush_due = False
-        self._gate.flush()
+    def source_of(self, exchange: Exchange) -> Exchange | None:
+        """The allowed request whose result a reply to this exchange may carry."""
+        return exchange if exchange.operations else self._tasks.get(_task_asked_about(exchange.request))
 
-    def replied(self, ticket: Permit, request: Request, reply: Reply) -> None:
-        parts = {} if reply.is_error else envelopes.members(reply.body) or {}
-        task = parts if parts.get("resultType") == b'"task"' else {}
-        if "task" in request.params and "task" in parts:
-            task = envelopes.members(parts["task"]) or {}
-        if isinstance(name := envelopes.value(task.get("taskId")), str) and name not in self._tasks:
-            if len(self._tasks) >= limits.OPEN_REQUESTS:
-                self._end(next(iter(self._tasks)), Outcome(True, "lost"))
-            self._tasks[name] = ticket
-            self._status(task)
-        else:
-            self.finish(ticket, _outcome(reply, parts))
-
-    def task_replied(self, request: Request, reply: Reply) -> None:
-        """For any `tasks/...` request."""
-        name = request.params.get("taskId")
-        if isinstance(name, str) and name in self._tasks:
-            parts = {} if reply.is_error else envelopes.members(reply.body) or {}
-            if request.method == "tasks/result":
-                self._end(name, _outcome(reply, parts))
-            else:  # the answer to `tasks/cancel` only acknowledges it, and the task may still complete
-                self._status(parts)
+    def replied(self, exchange: Exchange, reply: Reply, parts: Members) -> None:
+        """Take the server's reply to any request, with the members of its result."""
+        request = exchange.request
+        if exchange.operations:
+            self._call_replied(exchange, reply, parts)
+        elif request.method == "tasks/result":
+            self._end_task(_task_asked_about(request), _outcome(reply, parts))
+        elif _task_asked_about(request):  # the answer to `tasks/cancel` only acknowledges it: the task may complete
+            self._task_changed(parts)
 
     def noticed(self, message: ServerMessage) -> None:
         if self._tasks and message.method.startswith("notifications/tasks") and message.params:
-            self._status(envelopes.members(message.params) or {})
+            self._task_changed(envelopes.members(message.params) or {})
 
-    def abandon(self) -> None:
+    def finish(self, exchange: Exchange, outcome: Outcome) -> None:
+        if exchange.operations:
+            self._emit(Finished(exchange, outcome))
+
+    def lose_tasks(self) -> None:
         for name in list(self._tasks):
-            self._end(name, Outcome(True, "lost"))
-        self._gate.flush()
+            self._end_task(name, Outcome(True, "lost"))
 
-    def _status(self, task: Members) -> None:
+    def _call_replied(self, exchange: Exchange, reply: Reply, parts: Members) -> None:
+        task = parts if parts.get("resultType") == b'"task"' else {}
+        if "task" in exchange.request.params and "task" in parts:  # the form of 2025-11-25
+            task = envelopes.members(parts["task"]) or {}
+        name = envelopes.value(task.get("taskId"))
+        if not isinstance(name, str) or name in self._tasks:
+            self.finish(exchange, _outcome(reply, parts))
+            return
+        if len(self._tasks) >= limits.OPEN_REQUESTS:
+            self._end_task(next(iter(self._tasks)), Outcome(True, "lost"))
+        self._tasks[name] = exchange
+        self._task_changed(task)
+
+    def _task_changed(self, task: Members) -> None:
         name, status = (str(envelopes.value(task.get(key))) for key in ("taskId", "status"))
         if status == "completed" and "result" in task:
-            self._end(name, _outcome(Reply(task["result"]), envelopes.members(task["result"]) or {}))
-        elif status in _ENDED:
-            self._end(name, Outcome(status != "completed", _ENDED[status]))
+            self._end_task(name, _outcome(Reply(task["result"]), envelopes.members(task["result"]) or {}))
+        elif status in _FINAL_STATUSES:
+            self._end_task(name, Outcome(status != "completed", _FINAL_STATUSES[status]))
 
-    def _end(self, name: str, outcome: Outcome) -> None:
-        if ticket := self._tasks.pop(name, None):
-            self.finish(ticket, outcome)
+    def _end_task(self, name: str, outcome: Outcome) -> None:
+        if exchange := self._tasks.pop(name, None):
+            self.finish(exchange, outcome)
+
+
+def _task_asked_about(request: Request) -> str:
+    name = request.params.get("taskId")
+    return name if request.method.startswith("tasks/") and isinstance(name, str) else ""
 
 
 def _outcome(reply: Reply, parts: Members) -> Outcome:
     if reply.is_error:
-        return Outcome(True, "lost" if reply.own else "rpc-error", len(reply.body))
+        return Outcome(True, "lost" if reply.lost else "rpc-error", len(reply.body))
     if parts.get("isError") == b"true":
         return Outcome(True, "tool-error", len(reply.body))
     asks = parts.get("resultType") == b'"input_required"'

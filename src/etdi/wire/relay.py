@@ -1,118 +1,451 @@
-"""Serving the host's requests, once the connection's view is known."""
+"""The relay between one host and one server. The package's docstring describes a call's way through it."""
 
-import logging
+from collections import deque
 from functools import partial
 
+from msgspec.structs import replace
+
+from etdi.core import jsontext, limits
 from etdi.core.definitions.comparison import Comparison
 from etdi.core.definitions.snapshot import Kind
 from etdi.core.errors import ServerError
+from etdi.core.operations import Outcome, Sender
 from etdi.core.verdict import Code, Denial
-from etdi.gate import Gate
-from etdi.wire import replies, unreviewed
-from etdi.wire.calls import Calls
-from etdi.wire.envelopes import Reply
-from etdi.wire.forwarder import Forwarder
+from etdi.wire import answers, attribution, envelopes, greeting, messages, replies, unreviewed
+from etdi.wire.dialogue import Dialogue, is_wrong_version
+from etdi.wire.effects import Abandoned, Compare, Decide, Effect, Inspect, Warn
+from etdi.wire.envelopes import Reply, ServerMessage
+from etdi.wire.exchange import Exchange
+from etdi.wire.held import HeldMessages
 from etdi.wire.host import HostSide
-from etdi.wire.lister import METHODS, ListRefused, is_wrong_version
-from etdi.wire.messages import INVALID_PARAMS, METHOD_NOT_FOUND, Request, member
+from etdi.wire.listing import CAPABILITY, METHODS
+from etdi.wire.lists import ListCache, ListWish
+from etdi.wire.messages import LISTEN, HostMessage, Notification, Request, Response
+from etdi.wire.operations import operations_of
 from etdi.wire.outcomes import Outcomes
-from etdi.wire.upstream import Upstream
-from etdi.wire.watch import Watch
+from etdi.wire.server import ServerSide
+from etdi.wire.states import CONNECTION_MOVES, ConnectionState, RequestState, moved
+from etdi.wire.subscriptions import Subscriptions
+from etdi.wire.terms import Terms
+from etdi.wire.views import Views
 
-log = logging.getLogger("etdi")
-
+_EVERY_KIND = tuple(Kind)
 _LISTS = {method: kind for kind, method in METHODS.items()}
+_ANNOUNCEMENTS = {f"notifications/{listed}/list_changed": kind for kind, listed in CAPABILITY.items()}
+_HANDSHAKES = ("initialize", "server/discover")
 
 
 class Relay:
-    """Each method returns etdi's own reply, or None if the server's will follow."""
+    """Each public method takes one input, and adds what follows from it to `effects`.
 
-    def __init__(self, gate: Gate, host: HostSide, upstream: Upstream) -> None:
-        self._gate = gate
-        self.outcomes = Outcomes(gate)
-        self.forwarder = Forwarder(gate, host, upstream)
-        self.calls = Calls(gate, host, self.forwarder, self.outcomes)
-        self.log_level: Request | None = None  # asked for while the server was blocked
+    `name` is the user's name for the server, and `user` the signed-in user, if there is one. With `lists_at_handshake`
+    off, the server is first listed for the request after the handshake, and the host sends `initialized` itself.
+    """
 
-    async def serve(self, request: Request, watch: Watch) -> Reply | None:
-        try:
-            if request.method == "tools/call":
-                return await self.calls.serve(request, watch)
-            if request.method in _LISTS:
-                return await self._list(request, watch, _LISTS[request.method])
-            return await self._other(request, watch)
-        except ListRefused as refusal:
-            return replies.reworded(refusal.reply, f"etdi cannot read the definitions: {refusal}")
+    def __init__(self, name: str, user: str = "", *, lists_at_handshake: bool = True) -> None:
+        self.effects: deque[Effect] = deque()
+        self.state = ConnectionState.STARTING
+        self.terms = Terms()
+        self.host = HostSide(self.effects.append)
+        self.server = ServerSide(self.effects.append, self._from_server)
+        self.views = Views(self.server, user, self._listed_in_background)
+        self._name, self._lists_at_handshake = name, lists_at_handshake
+        self._held = HeldMessages(self.host.send, self.server.send)
+        self._subscriptions = Subscriptions(self.host, self.server)
+        self._outcomes = Outcomes(self.effects.append)
+        self._queue: deque[Exchange | Notification] = deque()  # while the connection starts or greets
+        self._wishes: dict[Exchange, ListWish] = {}  # of the requests that wait for lists
+        self._late_handshake: Dialogue | None = None
+        self._log_level: Request | None = None  # asked for while the server was blocked
+        self._is_remote = self._speaks_only_legacy = self._has_announced = False
 
-    async def _list(self, request: Request, watch: Watch, kind: Kind) -> Reply:
-        """The host gets the very list that was checked, as one page."""
-        if request.params.get("cursor") not in (None, ""):
-            return replies.error(INVALID_PARAMS, "unknown cursor: etdi gives the whole list as one page")
-        standing = await watch.look((kind,))
-        shown = standing.shown(kind)
-        if not shown and standing.block and standing.block.code is Code.GATEWAY_ERROR:
-            log.error("%s", standing.block.reason)  # with no tool to call, nothing else would say why
-        if not standing.waiting:
-            listing = watch.lister.listings[kind]
-            if listing.pages is None:
-                return replies.error(METHOD_NOT_FOUND, "Method not found")
-            if len(listing.pages) == 1 and list(map(id, shown)) == list(map(id, listing.pages[0].items)):
-                return Reply(unreviewed.only_definitions(listing.pages[0].raw, kind))
-        return replies.result(request, {kind.plural: shown}, cacheable=True)
+    # The connection
 
-    async def _other(self, request: Request, watch: Watch) -> Reply | None:
-        ref = member(request.params, "ref")
-        if request.method == "prompts/get":
-            denial = (await watch.recheck(Kind.PROMPT)).check(Kind.PROMPT, str(request.params.get("name")))
-            if denial and denial.code is Code.TOOL_UNKNOWN:
-                return replies.error(INVALID_PARAMS, "the server has no such prompt")
-        elif request.method in ("resources/read", "resources/subscribe"):
-            denial = (await watch.recheck(Kind.TEMPLATE)).check_resource(str(request.params.get("uri")))
+    def starting(self) -> None:
+        """Make the host's messages wait, as the driver tries again to start a server that was held back."""
+        self._move(ConnectionState.STARTING)
+
+    def started(self, now: float, *, is_remote: bool) -> None:
+        self.server.now, self._is_remote = now, is_remote
+        self.views.reset(None)
+        self._move(ConnectionState.OPEN)
+        if hello := self.views.hello:  # the host made its handshake while the server was held back
+            self._move(ConnectionState.GREETING)
+            steps = self.views.of(hello).reader.initialize(self.server, hello.params)
+            self._late_handshake = Dialogue(self.server, steps, self._greeted_late, limits.START_SECONDS)
+            self._late_handshake.start()
         else:
-            standing = await self.standing(watch)
-            denial = standing.block
-            if request.method == "completion/complete" and not denial:
-                kind, key = (Kind.PROMPT, "name") if ref.get("type") == "ref/prompt" else (Kind.TEMPLATE, "uri")
-                denial = standing.check(kind, str(ref.get(key)))
-                denial = denial if denial and denial.code is Code.BASELINE_DRIFT else None
-        if denial:
-            return self._in_the_servers_place(request, denial)
-        follow = partial(self.outcomes.task_replied, request) if request.method.startswith("tasks/") else None
-        before = partial(self._with_pages_checked, request, watch) if watch.lister.pages else None
-        self.forwarder.forward(request, watch, before=before, after=follow)
-        return None
+            self._greeted_late(None)
 
-    def _with_pages_checked(self, request: Request, watch: Watch, reply: Reply) -> Reply:
-        """The host gets a page only as it was accepted, and with the accepted permissions."""
-        uri = str(request.params.get("uri"))
-        if request.method == "resources/read" and uri in watch.lister.pages and not reply.is_error:
-            denial = watch.saw_page(uri, reply).check_page(uri)
-            return replies.denial(request, self._gate.name, denial) if denial else reply
-        if request.method == "resources/list" and not reply.is_error:
-            accepted = watch.recent().accepted.pages
-            listed = {uri: accepted.get(uri, {}).get("listed") for uri in watch.lister.pages}
-            return Reply(unreviewed.with_accepted_pages(reply.body, listed))
-        return reply
+    def held_back(self, failure: str | None, *, speaks_only_legacy: bool) -> None:
+        """The server was not started: because of this `failure`, or else because it is not the accepted one."""
+        self._speaks_only_legacy = speaks_only_legacy
+        self.views.reset(failure or "")
+        self._move(ConnectionState.HELD_BACK)
+        self._take_from_queue()
 
-    def _in_the_servers_place(self, request: Request, denial: Denial) -> Reply:
-        """Hosts send these while connecting, and some give up on an error."""
-        if request.method == "resources/list":
-            return replies.result(request, {"resources": []}, cacheable=True)
-        if request.method == "ping" and not request.stateless:
-            return replies.result(request, {})
-        if request.method == "logging/setLevel":
-            self.log_level = request
-            return replies.result(request, {})
-        return replies.denial(request, self._gate.name, denial)
+    def server_ended(self, reason: str) -> None:
+        """Fail what the server still had. Requests that it never got are denied by the lists that now fail."""
+        self.server.end(reason)
+        self._outcomes.lose_tasks()
 
-    async def standing(self, watch: Watch) -> Comparison:
-        """For a request that uses no definition. Only a wider scope lets a change block it."""
+    def close(self) -> None:
+        """Take no more requests, and fail those that have not been sent. The server may still answer the others."""
+        self._move(ConnectionState.CLOSED)
+        for exchange in list(self.host.open.values()):
+            if exchange.is_unsent or exchange.state is RequestState.SUBSCRIBED:
+                self.abort(exchange, replies.lost(self.server.ended or "the connection was closed"))
+
+    def abort(self, exchange: Exchange, reply: Reply) -> None:
+        """End a request with an error of etdi's own, wherever it stands."""
+        if exchange.state is not RequestState.DONE:
+            self._give_up(exchange, Outcome(True, "lost"), reply)
+
+    @property
+    def is_listing(self) -> bool:
+        """Whether any request waits for the server's lists."""
+        return bool(self._wishes)
+
+    def tick(self, now: float) -> None:
+        """Let time pass: end what is overdue, and ask for each view's comparison again. Call it often."""
+        self.server.now = now
+        if self._late_handshake:
+            self._late_handshake.tick()
+        for exchange in [waiting for waiting in self._wishes if waiting.greeting]:
+            if now - exchange.arrived >= limits.GREETING_SECONDS:  # hosts give up on a slow handshake
+                exchange.lists.read_in_background(keeps_round=True)
+                exchange.lists.drop(self._wishes[exchange])
+                self._listed(exchange, None)
+        if self._has_announced and self.views.latest:  # so a flood of announcements costs one list a tick
+            self._has_announced = False
+            self.views.latest.read_in_background()
+        for lists in self.views:
+            lists.tick()
+            if lists.told:
+                self.effects.append(Compare(lists))
+
+    def compared(self, lists: ListCache, comparison: Comparison) -> None:
+        """Take the answer to `Compare`."""
+        if comparison is not lists.comparison:
+            lists.comparison = comparison
+            self._subscriptions.announce_changes(lists, has_session=self.views.hello is not None)
+            self._release()
+
+    def _move(self, state: ConnectionState) -> None:
+        self.state = moved(CONNECTION_MOVES, self.state, state)
+
+    def _greeted_late(self, failure: ServerError | None) -> None:
+        self._late_handshake = None
+        if failure:
+            self.effects.append(Warn(str(failure)))
+        if self.views.latest:
+            self.views.latest.read_in_background()
+        self._end_handshake()
+
+    def _end_handshake(self) -> None:
+        if self.state is ConnectionState.GREETING:
+            self._move(ConnectionState.OPEN)
+        self._take_from_queue()
+
+    def _listed_in_background(self, lists: ListCache) -> None:
+        if lists.live.failure and not self.server.ended:
+            self.effects.append(Warn(lists.live.failure))
+        self.effects.append(Compare(lists, are_new=True))
+
+    # From the host, up to the gate
+
+    def from_host(self, message: HostMessage, sender: Sender, now: float) -> None:
+        """Take a message that has passed `messages.parse`."""
+        self.server.now = now
+        if isinstance(message, Request):
+            exchange = Exchange(message, sender, now, now, operations=operations_of(message, sender.headers))
+            if self.host.register(exchange):
+                self._queue.append(exchange)
+        elif isinstance(message, Response):
+            if not self.host.takes_answer(message):
+                self._held.answer(message)
+        elif message.method == messages.CANCELLED:
+            self._cancel(message)
+        elif message.method != messages.INITIALIZED and len(self._queue) < limits.OPEN_REQUESTS:
+            self._queue.append(message)
+        self._take_from_queue()
+
+    def _take_from_queue(self) -> None:
+        while self._queue and self.state not in (ConnectionState.STARTING, ConnectionState.GREETING):
+            waiting = self._queue.popleft()
+            if isinstance(waiting, Exchange) and self.state is ConnectionState.CLOSED:
+                self.abort(waiting, replies.lost(self.server.ended or "the connection was closed"))
+            elif isinstance(waiting, Notification):
+                if self._is_unblocked():
+                    self.server.send(waiting.line)
+            elif waiting.state is RequestState.QUEUED:  # it may have been cancelled
+                self._begin(waiting)
+
+    def _begin(self, exchange: Exchange) -> None:
+        request = exchange.request
+        exchange.cache = self.views.of(request)
+        if request.method in _HANDSHAKES:
+            self._greet(exchange)
+        elif request.method == "ping" and not request.stateless and not self._is_unblocked():
+            self.host.close(exchange, replies.result(request, {}))
+        elif request.method in _LISTS and request.params.get("cursor") not in (None, ""):
+            unknown = replies.error(messages.INVALID_PARAMS, "unknown cursor: etdi gives the whole list as one page")
+            self.host.close(exchange, unknown)
+        else:
+            self.views.latest = exchange.lists
+            is_costly = self._is_remote or exchange.lists.live.is_slow
+            self._wait_for_lists(exchange, self.terms.max_list_age(is_costly=is_costly))
+
+    def _greet(self, exchange: Exchange) -> None:
+        request = exchange.request
+        exchange.move(RequestState.GREETING)
+        if self.state is ConnectionState.OPEN:
+            if request.method == "initialize":
+                self._move(ConnectionState.GREETING)
+            self.server.forward(request.id, request.line, partial(self._greeted, exchange))
+        elif request.method == "server/discover" and self._speaks_only_legacy:
+            self._greeted(exchange, replies.error(messages.METHOD_NOT_FOUND, "Method not found"))
+        else:
+            self._greeted(exchange, Reply(jsontext.compact(greeting.assumed(request)).encode()))
+
+    def _greeted(self, exchange: Exchange, reply: Reply) -> None:
+        """The lists decide what the host may be told of the handshake, so they are read before it is answered."""
+        exchange.greeting, exchange.arrived = reply, self.server.now
         try:
-            if self._gate.settings.scope != "tool":
-                return await watch.recheck(Kind.TOOL)
-            if watch.lister.snapshot is None:
-                return await watch.look()
+            if not reply.is_error:
+                exchange.lists.reader.greet(reply)
         except ServerError as error:
-            if is_wrong_version(error):
-                raise
-        return watch.standing()
+            exchange.greeting = answers.to_failed_list(error)
+        if exchange.greeting.is_error:
+            self._skip_lists(exchange)
+            return
+        if exchange.request.method == "initialize":
+            self.views.hello = exchange.request
+            if self.state is ConnectionState.GREETING and self._lists_at_handshake:
+                self.server.send(messages.INITIALIZED_LINE)  # a server lists only after this
+        if self._lists_at_handshake:
+            self._wait_for_lists(exchange, 0)
+        else:
+            self._skip_lists(exchange)
+
+    def _wait_for_lists(self, exchange: Exchange, max_age: float) -> None:
+        lists, method, is_wide = exchange.lists, exchange.request.method, self.terms.scope_is_wide
+        exchange.terms = self.terms
+        kinds: tuple[Kind, ...]
+        if method in _LISTS:
+            kinds, max_age, is_wide = (_LISTS[method],), 0, False
+        elif is_wide or exchange.greeting:
+            kinds, is_wide = _EVERY_KIND, not exchange.greeting
+        else:
+            kinds = (exchange.operations[0].kind,) if exchange.operations else ()
+        if not lists.live.is_started or (not kinds and lists.live.snapshot):
+            self._skip_lists(exchange)
+            return
+        exchange.move(RequestState.LISTING)
+        wish = self._wishes[exchange] = ListWish(kinds, max_age, partial(self._listed, exchange), is_wide)
+        lists.wait(wish, may_join=method in _LISTS)  # the host is shown only what was checked, so any round will do
+
+    def _skip_lists(self, exchange: Exchange) -> None:
+        exchange.move(RequestState.LISTING)
+        self._listed(exchange, None)
+
+    def _listed(self, exchange: Exchange, failure: ServerError | None) -> None:
+        self._wishes.pop(exchange, None)
+        exchange.failure = failure
+        exchange.move(RequestState.DECIDING)
+        self.effects.append(Decide(exchange))
+
+    def _cancel(self, notice: Notification) -> None:
+        request = messages.as_id(notice.params.get("requestId"))
+        if request is not None and request in self.host.open and self.host.open[request].request.method != "initialize":
+            if self.server.is_waiting_for(request):
+                self.server.send(notice.line)
+            self.cancel(request)
+
+    def cancel(self, request: messages.Id) -> None:
+        """End a request whose answer the host no longer wants, if it is still open."""
+        if exchange := self.host.open.get(request):
+            self._give_up(exchange, Outcome(True, "cancelled"), None)
+
+    def _give_up(self, exchange: Exchange, outcome: Outcome, reply: Reply | None) -> None:
+        """End a request early. One that has not been sent never will be."""
+        if exchange.is_unsent:
+            self.effects.append(Abandoned(exchange))
+        else:
+            self.server.abandon(exchange.request.id)
+            self._outcomes.finish(exchange, outcome)
+        self.host.close(exchange, reply)
+        if exchange.request.method == "initialize":
+            self._end_handshake()
+        if wish := self._wishes.pop(exchange, None):
+            exchange.lists.drop(wish)
+
+    # The gate's answers to `Decide`
+
+    def allow(self, exchange: Exchange, line: bytes) -> None:
+        """Go on with a request to which the gate has no objection. `line` is the request, with any call token added."""
+        request, lists = exchange.request, exchange.lists
+        comparison = _comparison(lists)
+        if exchange.greeting:
+            self._answer_handshake(exchange, comparison)
+            return
+        lists.told = lists.told or comparison
+        if exchange.failure and (request.method in _LISTS or is_wrong_version(exchange.failure)):
+            self.host.close(exchange, answers.to_failed_list(exchange.failure))
+        elif request.method in _LISTS:
+            self._answer_list(exchange, comparison)
+        elif request.method == LISTEN and comparison.waiting:
+            self._subscriptions.add(exchange)
+            self._subscriptions.take_over(exchange)
+            self._release()
+        elif comparison.block and not exchange.operations:
+            self.deny(exchange, comparison.block)
+        else:
+            self._send(exchange, line)
+
+    def deny(self, exchange: Exchange, denial: Denial) -> None:
+        request, lists = exchange.request, exchange.lists
+        lists.told = lists.told or lists.comparison
+        if request.method == "logging/setLevel":
+            self._log_level = request
+        if exchange.failure and is_wrong_version(exchange.failure):
+            self.host.close(exchange, answers.to_failed_list(exchange.failure))
+        else:
+            self.host.close(exchange, answers.to_denied(request, self._name, denial))
+
+    def await_approval(self, exchange: Exchange) -> None:
+        """Hold a request while a person is asked. What follows is `list_again`, or `HostSide.close`."""
+        exchange.move(RequestState.APPROVING)
+
+    def list_again(self, exchange: Exchange, now: float) -> None:
+        """Start a request over with new lists: a person has answered, or the terms have changed while it waited."""
+        self.server.now = exchange.arrived = now
+        self._wait_for_lists(exchange, 0)
+
+    def _answer_handshake(self, exchange: Exchange, comparison: Comparison) -> None:
+        assert exchange.greeting
+        terms = self.terms if self._lists_at_handshake else replace(self.terms, tells_of_reviews=False)
+        self.host.close(exchange, answers.to_handshake(exchange, comparison, self._name, terms))
+        if not exchange.greeting.is_error:
+            self.views.latest = exchange.lists
+            exchange.lists.told = comparison
+            self._release()
+        if exchange.request.method == "initialize":
+            self._end_handshake()
+
+    def _answer_list(self, exchange: Exchange, comparison: Comparison) -> None:
+        request, block = exchange.request, comparison.block
+        kind = _LISTS[request.method]
+        if block and block.code is Code.GATEWAY_ERROR and not comparison.shown(kind):
+            self.effects.append(Warn(block.reason))  # with no tool to call, nothing else would say why
+        self.host.close(exchange, answers.to_list(request, kind, exchange.lists.reader, comparison))
+
+    def _send(self, exchange: Exchange, line: bytes) -> None:
+        request = exchange.request
+        if self.server.is_waiting_for(request.id):
+            self._outcomes.finish(exchange, Outcome(True, "lost"))
+            self.host.close(exchange, replies.error(messages.INVALID_REQUEST, "etdi is using this id; choose another"))
+            return
+        exchange.move(RequestState.SENT)
+        if request.method == LISTEN:
+            self._subscriptions.add(exchange)
+        is_work = bool(exchange.operations) and request.method != LISTEN
+        self.server.forward(request.id, line, partial(self._replied, exchange), is_work=is_work)
+
+    # From the server, back to the host
+
+    def from_server(self, line: bytes, now: float) -> None:
+        self.server.now = now
+        self.server.receive(line)
+
+    def _replied(self, exchange: Exchange, reply: Reply) -> None:
+        exchange.move(RequestState.INSPECTING)
+        if uri := _app_page_read(exchange, reply):
+            try:
+                exchange.lists.saw_app_page(uri, reply)
+                self.effects.append(Compare(exchange.lists, are_new=True))
+            except ServerError as error:
+                reply = replies.lost(str(error))
+        if source := self._outcomes.source_of(exchange):
+            self.effects.append(Inspect(exchange, source, reply))
+        else:
+            self.inspected(exchange, reply)
+
+    def inspected(self, exchange: Exchange, reply: Reply, denial: Denial | None = None) -> None:
+        """Take the answer to `Inspect`: the reply as the gate lets it pass, or a `denial` that withholds it."""
+        if not reply.lost and (denial := denial or _reason_to_withhold(exchange, reply)):
+            self._outcomes.finish(exchange, Outcome(True, "withheld", len(reply.body)))
+            self.host.close(exchange, replies.denial(exchange.request, self._name, answers.withheld(denial)))
+            return
+        parts = envelopes.members(reply.body) or {}
+        self._outcomes.replied(exchange, reply, {} if reply.is_error else parts)
+        self.host.close(exchange, self._cleaned(exchange, reply, parts))
+
+    def _cleaned(self, exchange: Exchange, reply: Reply, parts: envelopes.Members) -> Reply:
+        """The reply, byte for byte unless it speaks in etdi's name or holds something that a review should show."""
+        request, lists = exchange.request, exchange.lists
+        body = unreviewed.plain_result(reply.body, parts, self._name, _comparison(lists).accepted.info)
+        if not reply.is_error and request.stateless and self.terms.marks_questions:
+            body = attribution.with_attributed_questions(body, self._name)
+        if not reply.is_error and request.method == "resources/list" and lists.reader.app_pages:
+            try:
+                body = unreviewed.with_accepted_pages(body, lists.reader.app_pages, _comparison(lists).accepted)
+            except ServerError as error:
+                return replies.lost(str(error))
+        return reply if body is reply.body else Reply(body, reply.is_error)
+
+    def _from_server(self, message: ServerMessage) -> None:
+        """Take a request or a notification that the server started."""
+        if kind := _ANNOUNCEMENTS.get(message.method):
+            self._has_announced = True
+            for lists in self.views:
+                lists.announce(kind)
+        self._outcomes.noticed(message)
+        if self._subscriptions.is_second_acknowledgement(message):
+            return
+        message = attribution.cleaned(message, self._name if self.terms.marks_questions else None)
+        if self._is_unblocked():
+            self._held.pass_on(message)
+        else:
+            self._held.hold(message)
+            self._release()
+
+    def _is_unblocked(self) -> bool:
+        """Whether the server has been listed, and nothing blocks it."""
+        comparison = self.views.latest and self.views.latest.comparison
+        return bool(comparison and comparison.current and not comparison.block)
+
+    def _release(self) -> None:
+        """Pass on what was held back in either direction, as far as the latest comparison allows."""
+        comparison = self.views.latest and self.views.latest.comparison
+        if self._is_unblocked():
+            self._held.release(is_blocked=False)
+            self._subscriptions.send_to_server()
+            if self._log_level:
+                self.server.ask("logging/setLevel", self._log_level.params, lambda _reply: None)
+                self._log_level = None
+        elif comparison and comparison.block:
+            self._held.release(is_blocked=True)
+        elif self.views.latest:
+            self._held.release_roots()
+
+
+def _comparison(lists: ListCache) -> Comparison:
+    assert lists.comparison, "the driver compares a request's lists before it decides"
+    return lists.comparison
+
+
+def _app_page_read(exchange: Exchange, reply: Reply) -> str | None:
+    """The URI of the MCP App's page that this reply holds, if it holds one."""
+    if exchange.request.method != "resources/read" or reply.is_error:
+        return None
+    uri = exchange.operations[0].name
+    return uri if uri in exchange.lists.reader.app_pages else None
+
+
+def _reason_to_withhold(exchange: Exchange, reply: Reply) -> Denial | None:
+    """A fault of etdi's own, such as a typo in etdi.toml, says nothing against a call that was allowed already."""
+    comparison = _comparison(exchange.lists)
+    if uri := _app_page_read(exchange, reply):
+        return comparison.check_page(uri)
+    return comparison.block if comparison.block and comparison.block.code is not Code.GATEWAY_ERROR else None

@@ -25,11 +25,12 @@ def result(request: Request, body: Object, *, cacheable: bool = False) -> Reply:
 
 def error(code: int, message: str, data: Any = None) -> Reply:
     body = {"code": code, "message": message, **({"data": data} if data else {})}
-    return Reply(jsontext.compact(body).encode(), is_error=True, own=True)
+    return Reply(jsontext.compact(body).encode(), is_error=True)
 
 
 def lost(reason: str) -> Reply:
-    return error(INTERNAL_ERROR, f"etdi has no answer to this request: {reason}")
+    """Stand in for an answer that will never come."""
+    return Reply(error(INTERNAL_ERROR, f"etdi has no answer to this request: {reason}").body, True, reason)
 
 
 def denial(request: Request, server: str, denied: Denial) -> Reply:
@@ -44,7 +45,7 @@ def denial(request: Request, server: str, denied: Denial) -> Reply:
 
 def reworded(refusal: Reply, message: str) -> Reply:
     """A server's error without its text. Hosts choose an era by the code and the versions."""
-    if refusal.own:
+    if refusal.lost:
         return refusal
     code, data = refusal.error_code or INTERNAL_ERROR, None
     if code == UNSUPPORTED_VERSION:

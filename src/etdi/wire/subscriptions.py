@@ -1,50 +1,73 @@
 """Telling the host that its lists have changed, in either era."""
 
-from msgspec import Struct
-
+from etdi.core.definitions.comparison import Comparison
+from etdi.core.definitions.snapshot import Kind
 from etdi.wire import envelopes
 from etdi.wire.envelopes import ServerMessage
+from etdi.wire.exchange import Exchange
 from etdi.wire.host import HostSide
-from etdi.wire.messages import SUBSCRIPTION, Id, Request, as_id, member
+from etdi.wire.listing import CAPABILITY
+from etdi.wire.lists import ListCache
+from etdi.wire.messages import SUBSCRIPTION, as_id, member
+from etdi.wire.server import ServerSide
+from etdi.wire.states import RequestState
 
-ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
-
-
-class Listen(Struct):
-    request: Request
-    acknowledged: bool  # by etdi, in the server's place
-    forwarded: bool = False
+_ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 
 
 class Subscriptions:
-    def __init__(self, host: HostSide) -> None:
-        self._host = host
-        self._listens: dict[Id, Listen] = {}
+    """The host's open `subscriptions/listen` requests."""
 
-    def add(self, request: Request, acknowledge: bool) -> None:
-        """While a review waits, etdi has changes of its own to announce, whatever the server supports."""
-        self._listens = {listen.request.id: listen for listen in self.live()}
-        self._listens[request.id] = Listen(request, acknowledge)
-        if acknowledge:
-            wanted = member(request.params, "notifications")
-            self._host.notify(ACKNOWLEDGED, {"_meta": {SUBSCRIPTION: request.id}, "notifications": wanted})
+    def __init__(self, host: HostSide, server: ServerSide) -> None:
+        self._host, self._server = host, server
+        self._listening: list[Exchange] = []
+        self._unsent: list[Exchange] = []
 
-    def live(self) -> list[Listen]:
-        is_open = self._host.open
-        return [
-            listen for key, listen in self._listens.items() if key in is_open and is_open[key].request is listen.request
-        ]
+    def add(self, exchange: Exchange) -> None:
+        self._listening = [*_still_open(self._listening), exchange]
+
+    def take_over(self, exchange: Exchange) -> None:
+        """Acknowledge a subscription in the server's place.
+
+        While a review waits, etdi has changes of its own to announce, whatever the server supports.
+        """
+        request = exchange.request
+        exchange.move(RequestState.SUBSCRIBED)
+        self._unsent = [*_still_open(self._unsent), exchange]
+        wanted = member(request.params, "notifications")
+        self._host.notify(_ACKNOWLEDGED, {"_meta": {SUBSCRIPTION: request.id}, "notifications": wanted})
+
+    def send_to_server(self) -> None:
+        """Let a server that is no longer blocked feed those subscriptions too. They stay open whatever it answers."""
+        unsent, self._unsent = self._unsent, []
+        for exchange in _still_open(unsent):
+            self._server.forward(exchange.request.id, exchange.request.line, lambda _reply: None)
 
     def is_second_acknowledgement(self, message: ServerMessage) -> bool:
-        if message.method != ACKNOWLEDGED:
+        if message.method != _ACKNOWLEDGED:
             return False
-        key = as_id(member(envelopes.value(message.params), "_meta").get(SUBSCRIPTION))
-        return key in self._listens and self._listens[key].acknowledged
+        request = as_id(member(envelopes.value(message.params), "_meta").get(SUBSCRIPTION))
+        return request in self._host.open and self._host.open[request].state is RequestState.SUBSCRIBED
 
-    def announce(self, listed: str, *, to_session: bool) -> None:
-        method = f"notifications/{listed}/list_changed"
-        if to_session:
-            self._host.notify(method)
-        for listen in self.live():
-            if member(listen.request.params, "notifications").get(f"{listed}ListChanged") is True:
-                self._host.notify(method, {"_meta": {SUBSCRIPTION: listen.request.id}})
+    def announce_changes(self, lists: ListCache, *, has_session: bool) -> None:
+        """Tell the host to list again, if it would now be shown other definitions."""
+        before, now = lists.told, lists.comparison
+        lists.told = now
+        if before is None or now is None or _what_the_host_has(before) == _what_the_host_has(now):
+            return
+        offered = member(lists.reader.greeting, "capabilities").keys() & CAPABILITY.values()
+        for listed in sorted({CAPABILITY[Kind.TOOL], *offered}, reverse=True):
+            method = f"notifications/{listed}/list_changed"
+            if has_session:
+                self._host.notify(method)
+            for exchange in _still_open(self._listening):
+                if member(exchange.request.params, "notifications").get(f"{listed}ListChanged") is True:
+                    self._host.notify(method, {"_meta": {SUBSCRIPTION: exchange.request.id}})
+
+
+def _still_open(exchanges: list[Exchange]) -> list[Exchange]:
+    return [exchange for exchange in exchanges if exchange.state is not RequestState.DONE]
+
+
+def _what_the_host_has(comparison: Comparison) -> object:
+    return comparison.accepted.digest, comparison.excluded, comparison.hidden, comparison.block is None

@@ -4,13 +4,16 @@ Each function returns the very bytes that it was given where there is nothing to
 """
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from etdi.core import jsontext
 from etdi.core.definitions.normalise import meta
-from etdi.core.definitions.snapshot import Kind
+from etdi.core.definitions.snapshot import Kind, Snapshot
+from etdi.core.errors import ServerError
 from etdi.core.jsontext import Object
 from etdi.wire import envelopes
+from etdi.wire.envelopes import Members
 from etdi.wire.messages import SERVER_INFO, member
 from etdi.wire.replies import DECISION
 
@@ -19,6 +22,7 @@ _HINTS = {
     "cacheScope": re.compile(rb'"(public|private)"'),
     "ttlMs": re.compile(rb"[0-9.]+"),
 }
+_HOLDERS = ("_meta", "data", "result", "error")  # the members in which a host looks for a verdict
 _HANDSHAKE_KEYS = ("protocolVersion", "supportedVersions", "capabilities", *_HINTS)
 _WORD = re.compile(r"[\w.:;=@/+-]{0,64}", re.ASCII)
 _NAME = re.compile(r"(?=.{1,48}\Z)[\w.@/+-]+( [\w.@/+-]+){0,2}")  # of up to three words
@@ -70,14 +74,27 @@ def _words(value: Any) -> Any:
     return "" if isinstance(value, str) and not _WORD.fullmatch(value) else value
 
 
+def plain_result(body: bytes, parts: Members, name: str, accepted_info: Object) -> bytes:
+    """A result or an error with no verdict in etdi's name, and no new prose in the `serverInfo` that it repeats."""
+    if not any(key.casefold() in _HOLDERS for key in parts):
+        return body
+    body = without_decision(body)
+    parts = envelopes.members(body) or {}
+    result_meta = envelopes.members(parts.get("_meta", b"")) or {}
+    info = envelopes.value(result_meta.get(SERVER_INFO))
+    if info is None or info == (plain := _identity(info if isinstance(info, dict) else {}, name, accepted_info)):
+        return body
+    return envelopes.join(
+        parts | {"_meta": envelopes.join(result_meta | {SERVER_INFO: jsontext.compact(plain).encode()})}
+    )
+
+
 def without_decision(body: bytes, depth: int = 3) -> bytes:
-    """A result, an error or a task's news, without a verdict in etdi's name, which a host would take for etdi's."""
+    """A message's payload without the key `etdi/decision`, which a host would take for etdi's own verdict."""
     if not body.startswith(b"{") or not (parts := envelopes.members(body)):
         return body
     kept = {
-        key: without_decision(raw, depth - 1)
-        if depth and key.casefold() in ("_meta", "data", "result", "error")
-        else raw
+        key: without_decision(raw, depth - 1) if depth and key.casefold() in _HOLDERS else raw
         for key, raw in parts.items()
         if key.casefold() != DECISION
     }
@@ -85,11 +102,16 @@ def without_decision(body: bytes, depth: int = 3) -> bytes:
     return body if kept == parts and not has_hidden_twin else envelopes.join(kept)
 
 
-def with_accepted_pages(listing: bytes, pages: dict[str, Object | None]) -> bytes:
-    """A result of `resources/list` in which each of these pages has the `_meta` that was accepted for it."""
-    result = jsontext.parse(listing)
+def with_accepted_pages(listing: bytes, uris: Collection[str], accepted: Snapshot) -> bytes:
+    """A result of `resources/list` in which each app page has the `_meta` that was accepted. Raises `ServerError`."""
     changed = False
-    for entry in result.get("resources") or ():
-        if (uri := entry.get("uri")) in pages and (entry.get("_meta") or None) != pages[uri]:
-            entry["_meta"], changed = pages[uri] or {}, True
+    try:
+        result = jsontext.parse(listing)
+        for entry in result.get("resources") or ():
+            if (uri := entry.get("uri")) in uris:
+                listed = accepted.pages.get(uri, {}).get("listed")
+                if (entry.get("_meta") or None) != listed:
+                    entry["_meta"], changed = listed or {}, True
+    except (ValueError, AttributeError, TypeError):
+        raise ServerError("the server's resources/list is malformed") from None
     return jsontext.compact(result).encode() if changed else listing

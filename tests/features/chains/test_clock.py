@@ -7,7 +7,7 @@ from etdi.core.operations import NeedsApproval, Operation, Outcome, Permit
 from etdi.entrances.capture import refresh
 from etdi.features.chains.tokens import Tokens
 from etdi.features.monitoring.retention import prune
-from etdi.features.sessions.session import Risk
+from etdi.features.sessions.rules import Risk
 from etdi.features.sessions.storage import SessionStore
 from etdi.gate import Gate
 from etdi.review import acceptance

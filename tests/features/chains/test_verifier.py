@@ -8,8 +8,8 @@ import pytest
 from etdi.core import config
 from etdi.core.errors import ConfigError
 from etdi.core.verdict import Denied
-from etdi.features.chains.rules import parse
-from etdi.features.chains.verifier import Window, verify, verify_rate
+from etdi.features.chains.rules import Window, verify, verify_rate
+from etdi.features.chains.settings import parse
 
 LISTS = {
     "allowedChains": [

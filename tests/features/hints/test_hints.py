@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from etdi.core.definitions.snapshot import PLAIN_VIEW, Kind, Snapshot, index
 from etdi.core.definitions.state import ServerState
-from etdi.features.hints import CHARACTERS, NOTES, hint_notes
 from etdi.features.hints.finding import QUOTED_CHARACTERS
+from etdi.features.hints.search import CHARACTERS, NOTES, hint_notes
 from support.needs import shared
 from support.world import tool
 

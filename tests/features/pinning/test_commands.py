@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from etdi.features.pinning import commands, packages
-from etdi.features.pinning.source import CodePin, settle
+from etdi.features.pinning.rules import CodePin, settle
 
 
 def parse(line):

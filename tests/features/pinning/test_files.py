@@ -10,7 +10,7 @@ import pytest
 from etdi.core.errors import UsageError
 from etdi.features.pinning import tree
 from etdi.features.pinning.local import plan_local
-from etdi.features.pinning.source import CodePin, settle
+from etdi.features.pinning.rules import CodePin, settle
 from etdi.store.home import Home
 from etdi.transports.target import Target
 from support import needs

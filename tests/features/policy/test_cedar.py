@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from etdi.core.operations import Signer
-from etdi.features.policy import folder
+from etdi.store import policy_files
 from support.world import tool
 
 ALL = "permit(principal, action, resource);"
@@ -188,7 +188,7 @@ def test_strict_needs_a_policy_and_allows_no_dry_run(desk):
 @pytest.mark.parametrize("dated", [True, False])
 def test_a_file_added_to_a_folder_that_was_long_unchanged_applies(desk, monkeypatch, dated):
     desk.write(ALL)
-    now, mark = time.time() + 60, folder.mark
+    now, mark = time.time() + 60, policy_files.mark
     monkeypatch.setattr(time, "time", lambda: now)
     if not dated:
         monkeypatch.setattr(folder, "mark", lambda path: mark(path) if path.endswith(".cedar") else (0, 0, 0, 0))

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from etdi.features.policy import folder
+from etdi.store import policy_files
 from support.host import code
 
 ALL = "permit(principal, action, resource);"
@@ -48,7 +48,7 @@ def test_a_kubernetes_volume_is_read_once_and_follows_its_update(desk):
     put(desk.folder / "..2/team/a.cedar", NONE)
     (desk.folder / "..data").symlink_to("..1")
     (desk.folder / "team").symlink_to("..data/team")
-    assert (folder.read(desk.folder), desk.decide()) == ({"team/a.cedar": ALL}, "allow")
+    assert (policy_files.read(desk.folder), desk.decide()) == ({"team/a.cedar": ALL}, "allow")
     (desk.folder / "..data_tmp").symlink_to("..2")
     (desk.folder / "..data_tmp").replace(desk.folder / "..data")
     assert desk.decide() == "POLICY_DENIED"
@@ -59,7 +59,7 @@ def test_links_in_a_circle_end_and_a_broken_one_denies(desk, tmp_path):
     put(tmp_path / "checkout/a.cedar", NONE)
     (desk.folder / "team").symlink_to(tmp_path / "checkout")
     (tmp_path / "checkout/back").symlink_to(desk.folder)
-    assert list(folder.read(desk.folder)) == ["main.cedar", "team/a.cedar"]
+    assert list(policy_files.read(desk.folder)) == ["main.cedar", "team/a.cedar"]
     shutil.rmtree(tmp_path / "checkout")
     assert (desk.decide(), "team" in desk.denial.reason) == ("POLICY_ERROR", True)
 

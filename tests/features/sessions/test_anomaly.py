@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from etdi.features.sessions.anomaly import UNUSUAL, Habits, Observation, Usage, score_call, score_result
-from etdi.features.sessions.session import Session
+from etdi.features.sessions.rules import Session
 from etdi.features.sessions.traits import describe
 from support.host import code
 from support.world import eventually

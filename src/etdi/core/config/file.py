@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import asdict
 
+from etdi.core import limits
 from etdi.core.config.console import ConsoleSettings
 from etdi.core.config.monitoring import AlertSettings, AuditSettings, SessionSettings
 from etdi.core.config.policy import Policy, User
@@ -30,6 +31,7 @@ _PROFILES: dict[str, Object] = {
     "lockdown": {"scope": "all", "ask": "always"},
     "strict": {"signatures": "required"},  # the gate also requires a policy and chains.json
 }
+UNWRAPPED = "@dsh-registry"  # ends the name of a server that etdi knows only from DSH's registry of tools
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _NAME = re.compile(r"\w[\w .@+-]{0,127}")
 
@@ -45,6 +47,7 @@ class Shared(Section, frozen=True):
     confirm: Literal["none", "terminal"] | None = None  # unset, commands need a terminal and `Guard` does not
     show_unaccepted: bool = False
     recheck_seconds: Seconds | None = None
+    exit_seconds: Seconds = limits.EXIT_SECONDS
     audit_arguments: bool = False
     notify: bool = True
     pin: bool = True
@@ -148,12 +151,6 @@ class Config(_Tables, frozen=True, dict=True):
     servers: dict[str, Settings] = {}
 
     @cached_property
-    def slow(self) -> bool:
-        """Whether a check may wait on the network or on a program, and so must stay off an event loop."""
-        asks_a_provider = any(settings.contract or settings.token for settings in self.servers.values())
-        return bool(self.store or self.trust.slow or self.policy.slow or asks_a_provider)
-
-    @cached_property
     def tracks_activity(self) -> bool:
         return self.session.active or any(table.get("labels") for table in self.tools.values())
 
@@ -168,6 +165,8 @@ class Config(_Tables, frozen=True, dict=True):
         """All matching tables apply. Where they disagree, an exact name wins, then the later table."""
         name = f"{server}/{tool}"
         if name not in self._tools:
+            if len(self._tools) > limits.LIST_ITEMS:  # a resource's URI is looked up here too, and URIs are countless
+                self._tools.clear()
             self._tools[name] = self._merge(name)
         return self._tools[name]
 

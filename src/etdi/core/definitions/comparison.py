@@ -1,31 +1,55 @@
-"""The baseline's decisions: is the server blocked, what may the host see, may this definition be used?"""
+"""The baseline's rules: whether a server is blocked, what its host may see, and whether a definition may be used."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from etdi.core.definitions import pages
 from etdi.core.definitions.baseline import Source
 from etdi.core.definitions.normalise import showable
 from etdi.core.definitions.snapshot import Kind, Snapshot, View
 from etdi.core.definitions.state import ServerState, State
 from etdi.core.definitions.templates import may_expand_to
 from etdi.core.jsontext import Object
-from etdi.core.verdict import ASK_FOR_REVIEW, Code, Denial
+from etdi.core.verdict import Code, Denial
 
 Scope = Literal["tool", "server", "all"]
 
 
+class RunningServer(Struct, frozen=True):
+    """What a connection has started or connected to, or would."""
+
+    source: Source = {}
+    served_by: tuple[str, ...] = ()  # the URL or the package URL, which a signature's `origins` must allow
+    folders: tuple[str, ...] = ()  # from which a local server may resolve a relative path
+    is_same_code: Callable[[Source], bool] | None = None  # whether another source stands for this very code
+
+
+class LiveLists(Struct, frozen=True):
+    """What a connection knows of one view of its server."""
+
+    view: View
+    snapshot: Snapshot | None = None  # None until the server has been listed
+    greeted: bool = True  # whether there was a handshake, without which nobody is offered instructions
+    requested_pages: frozenset[str] = frozenset()  # the pages of MCP Apps that the host has read
+    failure: str | None = None  # why the server could not be started, or why its last lists could not be read
+    is_started: bool = True
+    is_slow: bool = False  # its lists take so long that it is not listed before every call
+
+
 class Comparison(Struct, frozen=True, dict=True):
-    """How one view of one server stands now."""
+    """How what one view of a server shows now compares with what the user accepted."""
 
     block: Denial | None  # set when the whole server is blocked
     accepted: Snapshot = Snapshot()
     current: Snapshot | None = None  # None when the server has not been listed
     excluded: frozenset[str] = frozenset()
     show_unaccepted: bool = False
-    revoked: frozenset[str] = frozenset()  # tools whose signing key is revoked, which the host is not shown
+    hidden: frozenset[str] = frozenset()  # accepted tools that a feature keeps from the host
+    running: RunningServer = RunningServer()
 
     @cached_property
     def waiting(self) -> bool:
@@ -33,34 +57,43 @@ class Comparison(Struct, frozen=True, dict=True):
         return bool(self.block or (self.current and self.current.digest != self.accepted.digest))
 
     def check(self, kind: Kind, name: str, *, vouched: bool = False) -> Denial | None:
-        """`vouched`: the definition is not the baseline's, but the user accepted it earlier and lets it run."""
+        """Return why a definition may not be used, or None if it may.
+
+        `vouched` says that it is not the baseline's, but that the user accepted it earlier and lets it run.
+        """
         if self.block:
             return self.block
         if self.current is None:
             return Denial.failure("the server has not listed its definitions")
         if kind is Kind.TOOL and name in self.excluded:
-            return Denial(Code.TOOL_EXCLUDED, "The user excluded this tool. Ask the user if you need it.")
+            return Denial(Code.TOOL_EXCLUDED, "The user excluded this tool.")
         accepted, current = self.accepted.digests.get((kind, name)), self.current.digests.get((kind, name))
+        if current is None and kind is Kind.TOOL and name in self.current.ambiguous:
+            return Denial(Code.BASELINE_DRIFT, "The server lists two different tools of this name.")
         if accepted != current and not vouched:
             change = "was added" if accepted is None else "was removed" if current is None else "has changed"
-            return Denial(Code.BASELINE_DRIFT, f"This {kind} {change} since the last review. {ASK_FOR_REVIEW}")
+            return Denial(Code.BASELINE_DRIFT, f"This {kind} {change} since the last review.")
         if current is None:
-            return Denial(Code.TOOL_UNKNOWN, f"The server has no such {kind}. Ask the user if you need it.")
+            return Denial(Code.TOOL_UNKNOWN, f"The server has no such {kind}.")
         return None
 
     def check_resource(self, uri: str) -> Denial | None:
-        """A resource may be read unless it comes from a template that is new or has changed."""
-        for template in self.current.templates if self.current else ():
+        """Return why a resource may not be used: its server is blocked, or it fits a new or changed template."""
+        if self.block or self.current is None:
+            return self.check(Kind.TEMPLATE, uri)
+        for template in self.current.templates:
             if (denial := self.check(Kind.TEMPLATE, template)) and may_expand_to(template, uri):
                 return denial
-        return self.block
+        return None
 
     def check_page(self, uri: str) -> Denial | None:
+        """Return why the page of an MCP App that the server has just sent may not reach the host."""
         if self.current and self.current.pages.get(uri) != self.accepted.pages.get(uri):
-            return _for_review(Code.BASELINE_DRIFT, "This page is new or has changed since the last review.")
+            return Denial(Code.BASELINE_DRIFT, "This page is new or has changed since the last review.")
         return self.block
 
     def changed_tools(self) -> list[str]:
+        """The tools that the server lists now, and that are new or have changed."""
         listed = self.current.digests if self.current else {}
         return [
             name
@@ -76,42 +109,50 @@ class Comparison(Struct, frozen=True, dict=True):
         elif self.current:
             live = self.current.of(kind)
             definitions = {name: old if self.check(kind, name) else live[name] for name, old in definitions.items()}
-        hidden = self.excluded | self.revoked if kind is Kind.TOOL else ()
-        return [showable(definition) for name, definition in definitions.items() if name not in hidden]
+        left_out = self.excluded | self.hidden if kind is Kind.TOOL else ()
+        return [showable(definition) for name, definition in definitions.items() if name not in left_out]
 
 
-def judge(
-    record: ServerState,
+def compare(
+    state: ServerState,
+    running: RunningServer,
+    live: LiveLists,
+    scope: Scope,
+    others: Iterable[ServerState] = (),
+    show_unaccepted: bool = False,
+) -> Comparison:
+    """Compare what a connection runs and sees with the baseline. `others` share its `scope = "all"`."""
+    accepted = state.applicable(live.view, live.snapshot) or Snapshot()
+    current = live.snapshot and pages.comparable(live.snapshot, accepted, live.requested_pages)
+    if current and not live.greeted:
+        current = replace(current, instructions=accepted.instructions)
+    block = _block(state, running.source, accepted, current, scope, others)
+    if not live.is_started and (live.failure or not block):
+        block = Denial.failure(live.failure or "the server has not started yet")
+    elif live.failure and not block and (current is None or scope != "tool"):
+        block = Denial.failure(live.failure)
+    return Comparison(block, accepted, current, state.excluded, show_unaccepted, running=running)
+
+
+def _block(
+    state: ServerState,
     source: Source,
-    view: View,
+    accepted: Snapshot,
     current: Snapshot | None,
     scope: Scope,
     others: Iterable[ServerState],
-    show_unaccepted: bool,
-) -> Comparison:
-    """`source` is what this gateway runs, and `others` are the servers that share its `scope = "all"`."""
-    accepted = record.applicable(view, current)
-    if record.baseline is None or accepted is None:
-        code, cause = Code.BASELINE_MISSING, "This server has not been accepted yet."
-        if record.invalid:
-            code, cause = (
-                Code.BASELINE_INVALID,
-                "What was accepted of this server is damaged in etdi's store.",
-            )
-        return Comparison(_for_review(code, cause), Snapshot(), current, record.excluded, show_unaccepted)
-
-    block = None
-    if source != record.baseline.source:
-        if "url" in source:
-            block = _for_review(Code.BASELINE_DRIFT, "This server's address has changed since the last review.")
-        else:
-            block = _for_review(Code.CODE_CHANGED, "This server's code has changed since the last review.")
-    elif scope != "tool" and current and current.digest != accepted.digest:
-        block = _for_review(Code.BASELINE_DRIFT, "This server's definitions have changed since the last review.")
-    elif scope == "all" and any(other.state is not State.ACCEPTED or other.removal for other in others):
-        block = _for_review(Code.BASELINE_DRIFT, "Another server was added, changed or removed, which blocks all.")
-    return Comparison(block, accepted, current, record.baseline.excluded, show_unaccepted)
-
-
-def _for_review(code: Code, cause: str) -> Denial:
-    return Denial(code, f"{cause} {ASK_FOR_REVIEW}")
+) -> Denial | None:
+    """Why the whole server is blocked, if it is."""
+    if state.invalid:
+        return Denial(Code.BASELINE_INVALID, "What was accepted of this server is damaged in etdi's store.")
+    if state.baseline is None:
+        return Denial(Code.BASELINE_MISSING, "This server has not been accepted yet.")
+    if source != state.baseline.source and "url" in source:
+        return Denial(Code.BASELINE_DRIFT, "This server's address has changed since the last review.")
+    if source != state.baseline.source:
+        return Denial(Code.CODE_CHANGED, "This server's code has changed since the last review.")
+    if scope != "tool" and current and current.digest != accepted.digest:
+        return Denial(Code.BASELINE_DRIFT, "This server's definitions have changed since the last review.")
+    if scope == "all" and any(other.state is not State.ACCEPTED or other.removal for other in others):
+        return Denial(Code.BASELINE_DRIFT, "Another server was added, changed or removed, which blocks all.")
+    return None

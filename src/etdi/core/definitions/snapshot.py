@@ -30,15 +30,23 @@ class Kind(StrEnum):
 
 
 def index(kind: Kind, definitions: Iterable[Any]) -> dict[str, Object]:
-    key = kind.key
-    named: dict[str, Object] = {}
+    """The definitions by name. A name with two different definitions is left out, as either one might run."""
+    listed = list(definitions)
+    ambiguous = set(listed_twice(kind, listed))
+    return {definition[kind.key]: definition for definition in listed if definition[kind.key] not in ambiguous}
+
+
+def listed_twice(kind: Kind, definitions: Iterable[Any]) -> list[str]:
+    """The names that have two different definitions. Raises `ServerError` for a definition with no name."""
+    first: dict[str, Object] = {}
+    ambiguous: dict[str, None] = {}
     for definition in definitions:
-        if not isinstance(definition, dict) or not isinstance(name := definition.get(key), str):
-            raise ServerError(f"the server lists a {kind} that has no {key}")
-        if name in named:
-            raise ServerError(f"the server lists a duplicate {kind} name", name)
-        named[name] = definition
-    return named
+        if not isinstance(definition, dict) or not isinstance(name := definition.get(kind.key), str):
+            raise ServerError(f"the server lists a {kind} that has no {kind.key}")
+        earlier = first.setdefault(name, definition)
+        if earlier is not definition and jsontext.canonical(earlier) != jsontext.canonical(definition):
+            ambiguous[name] = None
+    return list(ambiguous)
 
 
 class Snapshot(Struct, frozen=True, dict=True):
@@ -50,6 +58,7 @@ class Snapshot(Struct, frozen=True, dict=True):
     instructions: str | None = None
     pages: dict[str, Object] = {}  # by URI; see `pages.py`
     info: Object = {}  # the prose in `serverInfo`. A change to it is no drift: the host keeps getting the accepted text
+    ambiguous: tuple[str, ...] = ()  # the tools that were left out, as the server lists each in two ways
 
     def __post_init__(self) -> None:
         if not isinstance(self.instructions, str | None):
@@ -59,16 +68,33 @@ class Snapshot(Struct, frozen=True, dict=True):
     def from_document(cls, document: Object) -> "Snapshot":
         tools, prompts, templates = (index(kind, document[kind.plural]) for kind in Kind)
         pages, info = convert(document.get("pages", {}), dict[str, Object]), convert(document.get("info", {}), Object)
-        return cls(tools, prompts, templates, document["instructions"], pages, info)
+        return cls(
+            tools, prompts, templates, document["instructions"], pages, info, tuple(document.get("ambiguous", ()))
+        )
 
     def of(self, kind: Kind) -> dict[str, Object]:
-        return {Kind.TOOL: self.tools, Kind.PROMPT: self.prompts, Kind.TEMPLATE: self.templates}[kind]
+        return self.tools if kind is Kind.TOOL else self.prompts if kind is Kind.PROMPT else self.templates
+
+    def exact_digest(self, tool: str) -> str:
+        """A digest of a tool's definition just as it is, by which what was worked out from it can be cached."""
+        if tool not in self._exact_digests:
+            self._exact_digests[tool] = jsontext.digest(self.tools[tool])
+        return self._exact_digests[tool]
+
+    @cached_property
+    def text_digest(self) -> str:
+        """The same for all but the tools."""
+        return jsontext.digest([self.instructions, list(self.prompts.values()), list(self.templates.values())])
+
+    @cached_property
+    def _exact_digests(self) -> dict[str, str]:
+        return {}
 
     @cached_property
     def document(self) -> Object:
         lists = {kind.plural: [storable(item) for item in self.of(kind).values()] for kind in Kind}
-        optional = {key: value for key, value in {"pages": self.pages, "info": self.info}.items() if value}
-        return {**lists, "instructions": self.instructions, **optional}
+        optional = {"pages": self.pages, "info": self.info, "ambiguous": list(self.ambiguous)}
+        return {**lists, "instructions": self.instructions, **{key: value for key, value in optional.items() if value}}
 
     @cached_property
     def digests(self) -> dict[tuple[Kind, str], str]:

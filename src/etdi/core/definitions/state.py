@@ -43,6 +43,13 @@ class ServerState(Struct, frozen=True, dict=True):
     removal: Removal | None = None
     served_by: tuple[str, ...] = ()  # the URL or the package URL that `source` was last reached by
     once_excluded: frozenset[str] = frozenset()  # stands in for the exclusions of a forgotten or damaged baseline
+    lists_slowly: bool = False  # so that a call may rely on a list from a few seconds before
+    start_failure: str = ""  # why the last gateway that tried could not start it
+
+    @property
+    def accepted(self) -> list[Snapshot]:
+        """The accepted snapshots, oldest first."""
+        return [entry.snapshot for entry in self.baseline.accepted] if self.baseline else []
 
     @property
     def excluded(self) -> frozenset[str]:

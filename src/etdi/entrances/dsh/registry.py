@@ -9,7 +9,6 @@ from msgspec import Struct
 from etdi.core.definitions.snapshot import Kind, Snapshot, index
 from etdi.core.jsontext import Object
 
-UNWRAPPED = "@dsh-registry"  # ends etdi's name for a server that it knows from the registry alone
 _EMPTY_RESULT = re.compile(r"\((.*) returned no [\w-]+ content\)", re.DOTALL)
 
 

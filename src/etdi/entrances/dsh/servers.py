@@ -6,19 +6,22 @@ lacks titles, annotations, signatures and some output schemas. Its name in etdi 
 
 import re
 
-from etdi.core.definitions.comparison import Comparison
+from etdi.core.config.file import UNWRAPPED
+from etdi.core.definitions.comparison import Comparison, LiveLists, RunningServer
 from etdi.core.definitions.snapshot import PLAIN_VIEW, Snapshot, View
 from etdi.core.definitions.state import State
-from etdi.entrances.dsh.registry import UNWRAPPED, RegisteredTool, Registry, public_name
+from etdi.entrances.dsh.registry import RegisteredTool, Registry, public_name
 from etdi.features.hosts import settings
 from etdi.features.hosts.removals import depart, notice
 from etdi.features.hosts.targets import is_ours
 from etdi.features.hosts.wrapping import wrapping_of
 from etdi.gate import Gate
+from etdi.gate.baselines import BaselineTracker
+from etdi.gate.pipeline import Features
 from etdi.store.home import Home
 
 _VIEW = View("", {"dsh-registry": {}})
-_NO_TOOLS = Snapshot()
+_NO_TOOLS = LiveLists(_VIEW, Snapshot())
 
 
 def _unwrapped_name(server: str) -> str:
@@ -29,14 +32,21 @@ class ServerMap:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._gates: dict[str, Gate] = {}
+        self._trackers: dict[str, BaselineTracker] = {}
+        self._features = Features(home)
         self._registry = Registry()
         self._wrapped: dict[str, str] = {}  # etdi's name for each of DSH's
-        self._unwrapped: dict[str, Snapshot] = {}  # by etdi's name
+        self._unwrapped: dict[str, LiveLists] = {}  # by etdi's name
 
     def gate(self, name: str) -> Gate:
         if name not in self._gates:
-            self._gates[name] = Gate(self._home, name)
+            self._gates[name] = Gate(self._home, name, self._features)
+            self._trackers[name] = BaselineTracker(self._gates[name])
         return self._gates[name]
+
+    def _tracker(self, name: str) -> BaselineTracker:
+        self.gate(name)
+        return self._trackers[name]
 
     def update(self, registry: Registry, *, settled: bool = True) -> None:
         """Record what the registry shows. Until it has `settled`, a missing server may only be connecting."""
@@ -44,22 +54,26 @@ class ServerMap:
         notice(home)
         rows = {row.server: wrapping_of({"command": row.command, "args": row.args}) for row in registry.rows}
         self._wrapped = {server: found[0].name for server, found in rows.items() if found and is_ours(home, found[0])}
-        listed = {_unwrapped_name(key): now for key, now in registry.snapshots().items() if key not in self._wrapped}
+        listed = {
+            _unwrapped_name(key): LiveLists(_VIEW, now)
+            for key, now in registry.snapshots().items()
+            if key not in self._wrapped
+        }
         if new := [name for name in listed if not home.config().server(name).host]:
             settings.update(home, join_dsh=new)
         # The gate's verdicts are kept for as long as it is given the very same snapshot.
         self._unwrapped = {
             name: old if (old := self._unwrapped.get(name)) == now else now for name, now in listed.items()
         }
-        for name, snapshot in self._unwrapped.items():
-            self.gate(name).standings.observe(_VIEW, snapshot)
+        for name, live in self._unwrapped.items():
+            self._tracker(name).compare(live, record=True)
         for name in home.config().servers if settled else ():
             if name.endswith(UNWRAPPED) and name not in listed:
                 self._missing(name)
 
     def _missing(self, name: str) -> None:
         """Its tools count as removed, which is drift. If it comes back as it was, nothing is lost."""
-        self.gate(name).standings.observe(_VIEW, _NO_TOOLS)
+        self._tracker(name).compare(_NO_TOOLS, record=True)
         if self._home.servers.get(name).state in (State.ACCEPTED, State.UNREVIEWED):
             depart(self._home, name, drift=False)
 
@@ -88,13 +102,12 @@ class ServerMap:
             (key for key, known in self.public_names().items() if (key[0], known) == (name, public)), (name, raw)
         )
 
-    def standing(self, name: str) -> Comparison:
-        """A wrapped server's gateway lists it again when the call arrives, and has the last word."""
-        standings = self.gate(name).standings
+    def comparison(self, name: str) -> Comparison:
+        """Compare what was last seen. A wrapped server's gateway lists it again when the call arrives."""
+        tracker = self._tracker(name)
         if name.endswith(UNWRAPPED):
-            return standings.of(_VIEW, self._unwrapped.get(name, _NO_TOOLS))
-        with self._home.database.transaction():
-            record = self._home.servers.get(name)
-            standings.identify(record.source, record.served_by)
-        seen = [(view, now) for view, _, now in record.comparisons()]
-        return standings.of(*seen[-1]) if seen else standings.of(PLAIN_VIEW, None)
+            return tracker.compare(self._unwrapped.get(name, _NO_TOOLS))
+        state = self._home.servers.get(name)
+        tracker.running = RunningServer(state.source, state.served_by)
+        seen = [LiveLists(view, now) for view, _, now in state.comparisons()]
+        return tracker.compare(seen[-1] if seen else LiveLists(PLAIN_VIEW))

@@ -15,12 +15,12 @@ from etdi.core.operations import PARENT_VARIABLE
 from etdi.features.signing import manifest
 from etdi.features.signing.alignment import Aligner
 from etdi.net.basics import is_private
-from etdi.wire import lister
+from etdi.wire import listing
 from etdi.wire.messages import member
 
 log = logging.getLogger("etdi")
 
-_LISTS = {method: kind for kind, method in lister.METHODS.items()}
+_LISTS = {method: kind for kind, method in listing.METHODS.items()}
 METHODS = ("initialize", "server/discover", *_LISTS)  # those whose results hold a part of the manifest
 
 

@@ -3,26 +3,26 @@
 import asyncio
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from mcp import ClientSession, MCPError
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
-from mcp_types import CallToolResult, RequestParamsMeta
+from mcp_types import CallToolResult
 
-from etdi.core.definitions.snapshot import View
+from etdi.core.definitions.comparison import RunningServer
 from etdi.core.errors import UsageError
 from etdi.core.jsontext import Object
 from etdi.core.operations import CALL_TOKEN, PARENT_VARIABLE, Caller
 from etdi.entrances.sdk.attach import METHODS, Attacher, Credentials
-from etdi.entrances.sdk.conduit import Conduit, Send, identity_of, reply_of, request_of, result_of
+from etdi.entrances.sdk.embedded import EmbeddedConnection, Send, reply_of, request_of, result_of
 from etdi.features.sandbox import inside
 from etdi.gate import Gate
 from etdi.store.home import Home
 from etdi.wire.envelopes import Reply
-from etdi.wire.messages import member
+from etdi.wire.messages import identity_of, member
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Provider:
             if self._may_wait and context.method == "tools/list":
                 return await asyncio.to_thread(self._attacher.to, context.method, result)
             return self._attacher.to(context.method, result)
-        if context.method != "tools/call":
+        if context.method not in ("tools/call", "resources/read", "prompts/get"):
             return await call_next(context)
         meta = member(dict(context.params or {}), "_meta")
 
@@ -96,8 +96,11 @@ async def call_tool(name: str, arguments: Mapping[str, Any] | None = None) -> Ca
     if inside.is_sandboxed():
         result = result_of(await inside.call_own(request_of("tools/call", params).line, running.reply))
     elif server := os.environ.get(PARENT_VARIABLE):
-        conduit = Conduit(_own_gate(server), View(), {}, running.send)
-        result = await conduit.serve(request_of("tools/call", params), Caller(is_tool=True), running.send)
+        gate = _own_gate(server)
+        state = gate.home.servers.get(server)  # as the gateway found it when it started this process
+        itself = RunningServer(state.source, state.served_by)
+        embedded = EmbeddedConnection(gate, itself, running.send, Caller(is_tool=True))
+        result = await embedded.serve(request_of("tools/call", params), running.send)
     elif running.token:
         raise UsageError(f"this call came through a gate: set {PARENT_VARIABLE} and ETDI_HOME, so that it can be asked")
     else:
@@ -107,21 +110,21 @@ async def call_tool(name: str, arguments: Mapping[str, Any] | None = None) -> Ca
 
 @functools.cache
 def _own_gate(server: str) -> Gate:
-    gate = Gate(Home(), server)
-    record = gate.home.servers.get(server)
-    gate.standings.identify(record.source, record.served_by)  # as the gateway found them when it started this process
-    return gate
+    return Gate(Home(), server)
 
 
 @functools.cache
 def _pass_tokens_on() -> None:
-    """The SDK has no hook for all clients of a process, so this wraps the one method that they all call tools by."""
-    plain = ClientSession.call_tool
+    """The SDK has no hook for all clients of a process, so this wraps the methods that they all use servers by."""
+    for name in ("call_tool", "read_resource", "get_prompt", "subscribe_resource"):
+        setattr(ClientSession, name, _with_token(getattr(ClientSession, name)))
 
+
+def _with_token(plain: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
     @functools.wraps(plain)
-    async def call_with_token(*arguments: Any, meta: Mapping[str, Any] | None = None, **options: Any) -> Any:
+    async def send(*arguments: Any, meta: Mapping[str, Any] | None = None, **options: Any) -> Any:
         if (running := _running.get()) and running.token:
             meta = {CALL_TOKEN: running.token, **(meta or {})}
-        return await plain(*arguments, meta=cast(RequestParamsMeta | None, meta), **options)
+        return await plain(*arguments, meta=meta, **options)
 
-    ClientSession.call_tool = call_with_token  # type: ignore[method-assign]
+    return send

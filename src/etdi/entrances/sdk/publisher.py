@@ -14,6 +14,8 @@ from etdi.core import jsontext, masking
 from etdi.core.errors import ServerError
 from etdi.entrances.sdk.attach import METHODS, Attacher
 from etdi.wire import envelopes
+from etdi.wire.classify import ServerReply, classify
+from etdi.wire.envelopes import Reply
 from etdi.wire.messages import Id, as_id
 
 
@@ -52,14 +54,12 @@ def _pass_requests(requests: IO[bytes], server: IO[bytes], pending: dict[Id | No
 
 
 def _attached(line: bytes, pending: dict[Id | None, str], attacher: Attacher) -> bytes:
-    parts = envelopes.members(line) or {}
-    request = as_id(envelopes.value(parts.get("id")))
-    if "method" in parts or request not in pending:
+    found = classify(line)
+    if not isinstance(found, ServerReply) or (method := pending.pop(found.id, None)) is None or found.reply.is_error:
         return line
-    method = pending.pop(request)
     with suppress(jsontext.BadJson):  # a list with two readings must not be signed in one of them
-        if isinstance(result := jsontext.parse(parts.get("result", b"")), dict):
+        if isinstance(result := jsontext.parse(found.reply.body), dict):
             attached = attacher.to(method, result)
             if attached != result:
-                return envelopes.join(parts | {"result": jsontext.compact(attached).encode()}) + b"\n"
+                return Reply(jsontext.compact(attached).encode()).to(found.id) + b"\n"
     return line

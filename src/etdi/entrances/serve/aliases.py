@@ -4,16 +4,15 @@ import itertools
 from typing import Generic, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from etdi.core import jsontext
 from etdi.wire import envelopes
-from etdi.wire.envelopes import Members, Reply
-from etdi.wire.messages import SUBSCRIPTION, Request, as_id, encode
+from etdi.wire.classify import ServerReply
+from etdi.wire.envelopes import Reply, ServerMessage
+from etdi.wire.messages import CANCELLED, LISTEN, SUBSCRIPTION, Request, as_id, encode
 
 T = TypeVar("T")
-
-CANCELLED = "notifications/cancelled"
-LISTEN = "subscriptions/listen"
 
 
 class Routed(Struct, Generic[T], frozen=True):
@@ -27,59 +26,46 @@ class Aliases(Generic[T]):
         self.open: dict[int, tuple[T, Request]] = {}
         self._numbers = itertools.count(1)
 
-    def add(self, sender: T, request: Request) -> tuple[int, bytes]:
-        """The alias, and the line to send on."""
+    def add(self, sender: T, request: Request) -> tuple[int, Request]:
+        """Return the alias, and the request to send on under it."""
         alias = next(self._numbers)
         self.open[alias] = sender, request
         line = replaced(request.line, ("id",), alias)
         if request.meta.get("progressToken") is not None:
             line = replaced(line, ("params", "_meta", "progressToken"), alias)
-        return alias, line
+        return alias, replace(request, id=alias, line=line)
 
     def cancel(self, alias: int) -> bytes | None:
         """The line to send on, unless the request has been answered."""
         return encode({"method": CANCELLED, "params": {"requestId": alias}}) if self.open.pop(alias, None) else None
 
-    def route(self, line: bytes, parts: Members) -> Routed[T] | None:
-        """None for a message that names no open request."""
-        method = envelopes.value(parts.get("method"))
-        if method is None:
-            return self._route_reply(parts)
-        if "id" in parts:
+    def route(self, message: ServerReply | ServerMessage) -> Routed[T] | None:
+        """Find whom a message is for. Returns None if it names no open request."""
+        if isinstance(message, ServerReply):
+            return self._route_reply(message)
+        if message.id is not None:
             return None
-        path = {"notifications/progress": ("progressToken",), CANCELLED: ("requestId",)}.get(
-            str(method), ("_meta", SUBSCRIPTION)
-        )
-        raw = parts.get("params")
+        paths = {"notifications/progress": ("progressToken",), CANCELLED: ("requestId",)}
+        path, raw = paths.get(message.method, ("_meta", SUBSCRIPTION)), message.params
         for key in path:
             raw = (envelopes.members(raw or b"") or {}).get(key)
-        if (alias := _alias(raw)) not in self.open:
+        alias = as_id(envelopes.value(raw))
+        if not isinstance(alias, int) or alias not in self.open:
             return None
         sender, request = self.open[alias]
         if path == ("progressToken",):
             own = request.meta.get("progressToken")
         else:
             own = request.id if request.method == LISTEN else None
-        return None if own is None else Routed(sender, replaced(line, ("params", *path), own))
+        return None if own is None else Routed(sender, replaced(message.line, ("params", *path), own))
 
-    def _route_reply(self, parts: Members) -> Routed[T] | None:
-        if (alias := _alias(parts.get("id"))) not in self.open or not (reply := reply_of(parts)):
+    def _route_reply(self, message: ServerReply) -> Routed[T] | None:
+        if not isinstance(message.id, int) or message.id not in self.open:
             return None
-        sender, request = self.open.pop(alias)
+        (sender, request), reply = self.open.pop(message.id), message.reply
         if request.method == LISTEN:
             reply = Reply(replaced(reply.body, ("_meta", SUBSCRIPTION), request.id), reply.is_error)
         return Routed(sender, reply.to(request.id), reply)
-
-
-def _alias(raw: bytes | None) -> int:
-    alias = as_id(envelopes.value(raw))
-    return alias if isinstance(alias, int) else 0
-
-
-def reply_of(parts: Members) -> Reply | None:
-    if parts.get("error", b"null") != b"null":
-        return Reply(parts["error"], is_error=True)
-    return Reply(parts["result"]) if "result" in parts else None
 
 
 def replaced(data: bytes, path: tuple[str, ...], value: object) -> bytes:

@@ -12,8 +12,8 @@ from urllib.parse import quote
 from etdi.core.config.serve import Auth
 from etdi.core.errors import ConfigError
 from etdi.core.jsontext import Object
+from etdi.core.operations import Caller
 from etdi.entrances.serve.refusal import RETRY, Refusal
-from etdi.entrances.serve.visitor import Visitor
 from etdi.net.basics import is_private, trusting
 from etdi.net.oauth.issuer import BadToken, Issuer, ProviderError, scopes
 from etdi.wire.messages import INTERNAL_ERROR
@@ -38,8 +38,7 @@ class Authenticator:
         trusting(self._ca_file)  # a wrong file stops the start
         self._client: tuple[str, str] | None = None
         if settings.client_id and settings.client_secret_env:
-            # Taken out of the environment, which every local server inherits.
-            if not (secret := os.environ.pop(settings.client_secret_env, "")):
+            if not (secret := os.environ.pop(settings.client_secret_env, "")):  # so that no child process gets it
                 raise ConfigError(f"etdi.toml: serve.auth.client_secret_env: {settings.client_secret_env} is not set")
             self._client = settings.client_id, secret
         self._issuers: dict[str, Issuer] = {}  # by audience
@@ -55,7 +54,7 @@ class Authenticator:
             **({"scopes_supported": wanted} if wanted else {}),
         }
 
-    async def visitor(self, server: str, authorization: str) -> Visitor:
+    async def caller(self, server: str, authorization: str) -> Caller:
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer":
             raise self._challenge(server, 401, None, "sign in first", self._settings.scopes)
@@ -63,18 +62,18 @@ class Authenticator:
         try:
             loop = asyncio.get_running_loop()
             claims = issuer.cached(token) or await loop.run_in_executor(self._threads, issuer.verify, token)
-            visitor = identify(claims, self._settings)
+            caller = identify(claims, self._settings)
         except BadToken as error:
             raise self._challenge(server, 401, "invalid_token", str(error), self._settings.scopes) from None
         except ProviderError as error:  # not 401, which would have every host sign in again
             raise Refusal(503, f"the token cannot be checked: {error}", RETRY, INTERNAL_ERROR) from None
-        if missing := set(self._settings.scopes).difference(visitor.scopes or ()):
-            raise self.lacks(server, visitor, missing)
-        return visitor
+        if missing := set(self._settings.scopes).difference(caller.scopes or ()):
+            raise self.lacks(server, caller, missing)
+        return caller
 
-    def lacks(self, server: str, visitor: Visitor, missing: Iterable[str]) -> Refusal:
+    def lacks(self, server: str, caller: Caller, missing: Iterable[str]) -> Refusal:
         """Asks for the token's scopes too, because older hosts request only what a challenge names."""
-        wanted = sorted({*missing, *(visitor.scopes or ())} - {"offline_access"})  # MCP: no resource needs that one
+        wanted = sorted({*missing, *(caller.scopes or ())} - {"offline_access"})  # MCP: no resource needs that one
         return self._challenge(server, 403, "insufficient_scope", "the token lacks a scope that this needs", wanted)
 
     def _challenge(self, server: str, status: int, error: str | None, reason: str, wanted: Iterable[str]) -> Refusal:
@@ -109,12 +108,12 @@ class Authenticator:
         return self._issuers[audience]
 
 
-def identify(claims: Object, settings: Auth) -> Visitor:
+def identify(claims: Object, settings: Auth) -> Caller:
     """Who a verified token stands for."""
     user, roles = _claim(claims, settings.user_claim), _claim(claims, settings.roles_claim)
     if not (user and isinstance(user, str)):  # an empty name would be the owner of the home
         raise BadToken("the token names no user; serve.auth.user_claim says which claim does")
-    return Visitor(
+    return Caller(
         user=user,
         claims=claims,
         roles=tuple(role for role in (roles if isinstance(roles, list) else [roles]) if isinstance(role, str)),

@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from etdi.core import limits
-from etdi.core.operations import Caller
+from etdi.core.operations import Caller, Sender
+from etdi.entrances.connection import Connection, FindRoute
 from etdi.entrances.serve import roots
-from etdi.entrances.serve.aliases import CANCELLED, LISTEN, Aliases, reply_of
+from etdi.entrances.serve.aliases import Aliases
 from etdi.entrances.serve.refusal import Refusal
 from etdi.entrances.serve.streams import Stream
 from etdi.gate import Gate
-from etdi.transports.target import Planning
 from etdi.wire import envelopes, messages, replies
-from etdi.wire.envelopes import Members
-from etdi.wire.messages import Id, Notification, Request, Response, as_id
-from etdi.wire.session import Connection
+from etdi.wire.classify import ServerReply, classify
+from etdi.wire.envelopes import ServerMessage
+from etdi.wire.messages import CANCELLED, LISTEN, Id, Notification, Request, Response, as_id
 
 _LOG_LEVEL = "io.modelcontextprotocol/logLevel"
 _UNCLAIMED_STREAMS = 256
@@ -26,8 +26,8 @@ _ANSWERED_STREAMS = 8
 
 
 class Channel(ABC):
-    def __init__(self, gate: Gate, plan: Planning, owner: Caller, *, hides_roots: bool) -> None:
-        self.session = Connection(gate, plan, self._sort, owner)
+    def __init__(self, gate: Gate, find_route: FindRoute, owner: Caller, *, hides_roots: bool) -> None:
+        self.connection = Connection(gate, find_route, self._sort, owner)
         self._hides_roots = hides_roots
         self.visitors = 0  # HTTP requests that are open
         self.last_used = time.monotonic()
@@ -47,24 +47,27 @@ class Channel(ABC):
         return False
 
     def close(self) -> None:
-        self.session.ended.set()
+        self.connection.ended.set()
 
     def _sort(self, line: bytes) -> None:
-        parts = envelopes.members(line) or {}
-        if self._hides_roots and "id" in parts and str(envelopes.value(parts.get("method"))).casefold() == roots.LIST:
-            refusal = replies.error(messages.METHOD_NOT_FOUND, "this host's roots are not on the server's machine")
-            self.session.receive(refusal.to(envelopes.value(parts["id"])))
-        else:
-            self._from_session(line, parts)
+        message = classify(line)
+        if isinstance(message, ServerMessage) and self._hides_roots and message.method.casefold() == roots.LIST:
+            self._refuse(message, "this host's roots are not on the server's machine")
+        elif isinstance(message, ServerMessage | ServerReply):
+            self._to_user(line, message)
+
+    def _refuse(self, message: ServerMessage, reason: str) -> None:
+        if message.id is not None:
+            self.connection.receive(replies.error(messages.METHOD_NOT_FOUND, reason).to(message.id))
 
     def _passable(self, request: Request) -> Request:
         return roots.without_roots(request) if self._hides_roots else request
 
     @abstractmethod
-    def _from_session(self, line: bytes, parts: Members) -> None: ...
+    def _to_user(self, line: bytes, message: ServerMessage | ServerReply) -> None: ...
 
     @abstractmethod
-    def request(self, request: Request, caller: Caller) -> Stream:
+    def request(self, request: Request, sender: Sender) -> Stream:
         """The stream, which has a reader, of the answer."""
 
     @abstractmethod
@@ -79,23 +82,23 @@ class Channel(ABC):
 class Stateless(Channel):
     """For 2026-07-28. All hosts of one user share it, as the protocol has no sessions."""
 
-    def __init__(self, gate: Gate, plan: Planning, owner: Caller, *, hides_roots: bool) -> None:
-        super().__init__(gate, plan, owner, hides_roots=hides_roots)
+    def __init__(self, gate: Gate, find_route: FindRoute, owner: Caller, *, hides_roots: bool) -> None:
+        super().__init__(gate, find_route, owner, hides_roots=hides_roots)
         self.has_served = False  # whether any request has had a result
         self._aliases: Aliases[Stream] = Aliases()
         self._alias_of: dict[Stream, int] = {}
 
-    def request(self, request: Request, caller: Caller) -> Stream:
+    def request(self, request: Request, sender: Sender) -> Stream:
         stream = Stream()
         stream.attach()
-        self._alias_of[stream], line = self._aliases.add(stream, self._passable(request))
-        self.session.receive(line, caller)
+        self._alias_of[stream], aliased = self._aliases.add(stream, self._passable(request))
+        self.connection.receive_parsed(aliased, sender)
         return stream
 
     def left(self, stream: Stream) -> None:
         """In this era, closing the stream is how a host cancels."""
         if line := self._aliases.cancel(self._alias_of.pop(stream, 0)):
-            self.session.receive(line)
+            self.connection.receive(line)
 
     def stop_listening(self) -> None:
         for stream, request in list(self._aliases.open.values()):
@@ -104,14 +107,13 @@ class Stateless(Channel):
                 reply = replies.result(request, {"_meta": {messages.SUBSCRIPTION: request.id}})
                 stream.put(reply.to(request.id), reply)
 
-    def _from_session(self, line: bytes, parts: Members) -> None:
-        if routed := self._aliases.route(line, parts):
+    def _to_user(self, line: bytes, message: ServerMessage | ServerReply) -> None:
+        if routed := self._aliases.route(message):
             self.has_served |= not (routed.reply and routed.reply.is_error)
             routed.sender.put(routed.line, routed.reply)
-        elif "method" in parts and (question := as_id(envelopes.value(parts.get("id")))) is not None:
-            refusal = replies.error(messages.METHOD_NOT_FOUND, "a server cannot send requests in this protocol version")
-            self.session.receive(refusal.to(question))
-        elif parts.get("method") == b'"notifications/message"':
+        elif isinstance(message, ServerMessage) and message.id is not None:
+            self._refuse(message, "a server cannot send requests in this protocol version")
+        elif isinstance(message, ServerMessage) and message.method == "notifications/message":
             # A log message names no request. It goes to the newest that asked for any.
             asking = (stream for stream, request in reversed(self._aliases.open.values()) if _LOG_LEVEL in request.meta)
             if stream := next(asking, None):
@@ -121,8 +123,8 @@ class Stateless(Channel):
 class Stateful(Channel):
     """A session of the older era: one `initialize`, and streams that outlive their connections."""
 
-    def __init__(self, gate: Gate, plan: Planning, owner: Caller, *, hides_roots: bool) -> None:
-        super().__init__(gate, plan, owner, hides_roots=hides_roots)
+    def __init__(self, gate: Gate, find_route: FindRoute, owner: Caller, *, hides_roots: bool) -> None:
+        super().__init__(gate, find_route, owner, hides_roots=hides_roots)
         self.primes = False  # hosts before 2025-11-25 fail on an event with no data
         self._names = map(str, itertools.count())
         self._general = Stream(next(self._names))
@@ -130,25 +132,25 @@ class Stateful(Channel):
         # An answer may have been written to a connection that was dead already.
         self._answered: deque[Stream] = deque(maxlen=_ANSWERED_STREAMS)
         self._open: dict[Id, tuple[Stream, Request]] = {}
-        self.session.upstream.on_hang_up = self._hang_up
+        self.connection.on_hang_up = self._hang_up
 
     @property
     def is_working(self) -> bool:
         return bool(self._open)
 
-    def request(self, request: Request, caller: Caller) -> Stream:
+    def request(self, request: Request, sender: Sender) -> Stream:
         if request.id in self._open:
             raise Refusal(400, "the id is in use by a request that is still open")
         stream = Stream(next(self._names))
         stream.attach()
         self._streams[stream.name] = stream
         self._open[request.id] = stream, request
-        self.session.receive(self._passable(request).line, caller)
+        self.connection.receive_parsed(self._passable(request), sender)
         return stream
 
-    def tell(self, message: Notification | Response, caller: Caller) -> None:
+    def tell(self, message: Notification | Response, sender: Sender) -> None:
         if not (self._hides_roots and isinstance(message, Notification) and message.method == roots.CHANGED):
-            self.session.receive(message.line, caller)
+            self.connection.receive_parsed(message, sender)
         if isinstance(message, Notification) and message.method == CANCELLED:
             cancelled = as_id(message.params.get("requestId"))
             if cancelled in self._open:
@@ -175,12 +177,12 @@ class Stateful(Channel):
     def stop_listening(self) -> None:
         self._general.end()
 
-    def _from_session(self, line: bytes, parts: Members) -> None:
-        if "method" in parts:
-            self._stream_for(parts).put(line)
-        elif (answered := as_id(envelopes.value(parts.get("id")))) in self._open:
-            stream, _ = self._open.pop(answered)
-            stream.put(line, reply_of(parts))
+    def _to_user(self, line: bytes, message: ServerMessage | ServerReply) -> None:
+        if isinstance(message, ServerMessage):
+            self._stream_for(message).put(line)
+        elif message.id in self._open:
+            stream, _ = self._open.pop(message.id)
+            stream.put(line, message.reply)
             if not stream.reader:
                 self._forget_unclaimed()
 
@@ -189,11 +191,11 @@ class Stateful(Channel):
         if self.primes and request in self._open:
             self._open[request][0].hang_up()
 
-    def _stream_for(self, parts: Members) -> Stream:
+    def _stream_for(self, message: ServerMessage) -> Stream:
         """Only progress names its request. The rest goes where the host is most likely to be reading."""
-        method = str(envelopes.value(parts["method"]))
+        method = message.method
         if method == "notifications/progress":
-            token = envelopes.value((envelopes.members(parts.get("params", b"")) or {}).get("progressToken"))
+            token = envelopes.value((envelopes.members(message.params or b"") or {}).get("progressToken"))
             for stream, request in self._open.values():
                 if token is not None and request.meta.get("progressToken") == token:
                     return stream

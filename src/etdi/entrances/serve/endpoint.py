@@ -22,9 +22,9 @@ from starlette.types import Receive, Scope, Send
 from etdi.core.config import Settings
 from etdi.core.config.serve import Serve
 from etdi.core.errors import EtdiError, explain
+from etdi.core.operations import Caller, Sender
 from etdi.core.verdict import Code
 from etdi.entrances.serve import inbound
-from etdi.entrances.serve.aliases import LISTEN
 from etdi.entrances.serve.auth import Authenticator
 from etdi.entrances.serve.channels import Channel, Stateful, Stateless
 from etdi.entrances.serve.exchange import KEEP_ALIVE_SECONDS, HttpExchange, Left, StreamReader
@@ -33,10 +33,10 @@ from etdi.entrances.serve.quota import Quota
 from etdi.entrances.serve.refusal import RETRY, Refusal
 from etdi.entrances.serve.streams import Stream
 from etdi.entrances.serve.telemetry import RequestLog, Telemetry
-from etdi.entrances.serve.visitor import HEADERS_DISAGREE, Visitor
 from etdi.store.home import Home
 from etdi.wire import messages
-from etdi.wire.messages import INTERNAL_ERROR, BadMessage, Notification, Request, Response
+from etdi.wire.messages import INTERNAL_ERROR, LISTEN, BadMessage, Notification, Request, Response
+from etdi.wire.mirror import HEADERS_DISAGREE
 
 log = logging.getLogger("etdi")
 
@@ -49,14 +49,15 @@ class _HttpRequest(Struct, frozen=True):
 
     exchange: HttpExchange
     headers: inbound.Headers
-    visitor: Visitor
+    sender: Sender
     key: Key
     settings: Settings
 
     @property
     def expiry(self) -> float:
         """A stream that only listens would otherwise outlive its token."""
-        return float(self.visitor.claims["exp"]) if self.visitor.claims else math.inf
+        claims = self.sender.caller.claims
+        return float(claims["exp"]) if claims else math.inf
 
 
 class Endpoint:
@@ -105,33 +106,33 @@ class Endpoint:
         settings = self.configured(scope["path_params"]["name"])
         visit.server = scope["path_params"]["name"]
         # 3
-        visitor = Visitor()
+        caller = Caller()
         if self.auth:
             self.unverified.enter(visit.peer, time.monotonic())
             try:
-                visitor = await self.auth.visitor(visit.server, headers.get("authorization", ""))
+                caller = await self.auth.caller(visit.server, headers.get("authorization", ""))
             finally:
                 self.unverified.leave(visit.peer)
-        visit.user = visitor.user
+        visit.user = caller.user
         # 4
-        self.quota.enter(visitor.user, time.monotonic())
+        self.quota.enter(caller.user, time.monotonic())
         try:
-            errand = _HttpRequest(
-                exchange, headers, visitor, Key(visit.server, visitor.user, visitor.is_tool), settings
+            http = _HttpRequest(
+                exchange, headers, Sender(caller), Key(visit.server, caller.user, caller.is_tool), settings
             )
-            await (self._post(errand) if visit.verb == "POST" else self._get_or_delete(errand))
+            await (self._post(http) if visit.verb == "POST" else self._get_or_delete(http))
         finally:
-            self.quota.leave(visitor.user, exchange.size)
+            self.quota.leave(caller.user, exchange.size)
 
-    async def _post(self, errand: _HttpRequest) -> None:
-        exchange, headers, limits = errand.exchange, errand.headers, self._settings
+    async def _post(self, http: _HttpRequest) -> None:
+        exchange, headers, limits = http.exchange, http.headers, self._settings
         # 5
         inbound.check_media(headers)
         body = await exchange.read(
             headers.get("content-length", ""),
             limits.max_body_bytes,
             limits.read_seconds,
-            lambda size: self.quota.hold(errand.key.user, size),
+            lambda size: self.quota.hold(http.key.user, size),
         )
         message = messages.parse(body)
         if isinstance(message, Request):
@@ -140,106 +141,104 @@ class Endpoint:
                 raise Refusal(503, "the gateway is stopping", RETRY, INTERNAL_ERROR)
         # 6
         if inbound.is_stateless(headers, message):
-            await self._stateless(errand, message)
+            await self._stateless(http, message)
         elif isinstance(message, Request) and message.method == "initialize":
-            await self._initialize(errand, message)
+            await self._initialize(http, message)
         elif isinstance(message, Request):
-            await self._in_session(errand, message)
+            await self._in_session(http, message)
         else:
-            with (channel := self._session(errand)).in_use():
-                channel.tell(message, errand.visitor)
+            with (channel := self._session(http)).in_use():
+                channel.tell(message, http.sender)
             await exchange.answer(202)
 
-    async def _stateless(self, errand: _HttpRequest, request: Request | Notification | Response) -> None:
+    async def _stateless(self, http: _HttpRequest, request: Request | Notification | Response) -> None:
         if isinstance(request, Notification):  # this era defines none, and an id in one could be another host's
-            return await errand.exchange.answer(202)
+            return await http.exchange.answer(202)
         if isinstance(request, Response):
             raise Refusal(400, "a client sends no responses in this protocol version")
-        inbound.check_stateless(errand.headers, request)
-        key, visitor = errand.key, replace(errand.visitor, mirrored=errand.headers)
-        channel = self.pool.find(key, errand.settings, Stateless)
-        channel = channel or self.pool.open(key, errand.settings, request.view.protocol, Stateless)
+        inbound.check_stateless(http.headers, request)
+        key, http.sender.headers = http.key, http.headers
+        channel = self.pool.find(key, http.settings, Stateless)
+        channel = channel or self.pool.open(key, http.settings, request.view.protocol, Stateless)
         with channel.in_use():
             await self.pool.started(key)
-            with _following(errand, channel, channel.request(request, visitor)) as follower:
-                await follower.wait(KEEP_ALIVE_SECONDS)
-                self._check_verdict(errand, follower)
-                if (reply := follower.stream.reply) and follower.stream.unread == 1:
+            with _following(http, channel, channel.request(request, http.sender)) as reader:
+                await reader.wait(KEEP_ALIVE_SECONDS)
+                self._check_verdict(http, reader)
+                if (reply := reader.stream.reply) and reader.stream.unread == 1:
                     status = inbound.stateless_status(reply.error_code)
-                    await errand.exchange.answer(status, follower.stream.take()[0][1])
+                    await http.exchange.answer(status, reader.stream.take()[0][1])
                 else:
-                    await errand.exchange.events(
-                        follower, until=errand.expiry if request.method == LISTEN else math.inf
-                    )
+                    await http.exchange.events(reader, until=http.expiry if request.method == LISTEN else math.inf)
         if request.method == "server/discover" and not (channel.has_served or channel.visitors):
             channel.close()  # a server of the older era: the host will start another with `initialize`
         return None
 
-    async def _initialize(self, errand: _HttpRequest, hello: Request) -> None:
-        key = replace(errand.key, session=secrets.token_urlsafe(24))
+    async def _initialize(self, http: _HttpRequest, hello: Request) -> None:
+        key = replace(http.key, session=secrets.token_urlsafe(24))
         # Made-up versions must neither multiply a shared server's processes nor reach its stateless one.
         version = hello.view.protocol if hello.view.protocol in inbound.SESSION_VERSIONS else "other"
-        channel = self.pool.open(key, errand.settings, version, Stateful)
+        channel = self.pool.open(key, http.settings, version, Stateful)
         channel.primes = hello.view.protocol >= "2025-11-25"
         with channel.in_use():
             await self.pool.started(key)
-            with _following(errand, channel, channel.request(hello, errand.visitor)) as follower:
-                await follower.wait(None)
-                reply = follower.stream.reply
+            with _following(http, channel, channel.request(hello, http.sender)) as reader:
+                await reader.wait(None)
+                reply = reader.stream.reply
                 if reply is None or reply.is_error:
                     channel.close()
                 if reply:
                     session = {} if reply.is_error else {inbound.SESSION: key.session}
-                    await errand.exchange.answer(200, follower.stream.take()[-1][1], session)
+                    await http.exchange.answer(200, reader.stream.take()[-1][1], session)
 
-    async def _in_session(self, errand: _HttpRequest, request: Request) -> None:
-        channel = self._session(errand)
-        with channel.in_use(), _following(errand, channel, channel.request(request, errand.visitor)) as follower:
-            await follower.wait(_VERDICT_SECONDS if self.auth and request.method == "tools/call" else 0)
-            self._check_verdict(errand, follower)
-            await errand.exchange.events(follower, prime=channel.primes)
+    async def _in_session(self, http: _HttpRequest, request: Request) -> None:
+        channel = self._session(http)
+        with channel.in_use(), _following(http, channel, channel.request(request, http.sender)) as reader:
+            await reader.wait(_VERDICT_SECONDS if self.auth and request.method == "tools/call" else 0)
+            self._check_verdict(http, reader)
+            await http.exchange.events(reader, prime=channel.primes)
 
-    async def _get_or_delete(self, errand: _HttpRequest) -> None:
-        verb, headers = errand.exchange.visit.verb, errand.headers
+    async def _get_or_delete(self, http: _HttpRequest) -> None:
+        verb, headers = http.exchange.visit.verb, http.headers
         if verb not in ("GET", "DELETE") or inbound.is_stateless(headers) or inbound.SESSION not in headers:
             raise Refusal(405, "outside a session, only POST is served", {"Allow": "POST"})
-        channel = self._session(errand)
+        channel = self._session(http)
         if verb == "DELETE":
             channel.close()
-            return await errand.exchange.answer(200)
+            return await http.exchange.answer(200)
         if not inbound.accepts(headers, "text/event-stream"):
             raise Refusal(406, "the client must accept text/event-stream")
-        with channel.in_use(), _following(errand, channel, channel.listen(headers.get("last-event-id"))) as follower:
-            return await errand.exchange.events(follower, prime=channel.primes, until=errand.expiry)
+        with channel.in_use(), _following(http, channel, channel.listen(headers.get("last-event-id"))) as reader:
+            return await http.exchange.events(reader, prime=channel.primes, until=http.expiry)
 
-    def _session(self, errand: _HttpRequest) -> Stateful:
-        if not (session := errand.headers.get(inbound.SESSION)):
+    def _session(self, http: _HttpRequest) -> Stateful:
+        if not (session := http.headers.get(inbound.SESSION)):
             raise Refusal(400, "the request needs the Mcp-Session-Id that `initialize` gave")
-        if channel := self.pool.find(replace(errand.key, session=session), errand.settings, Stateful):
+        if channel := self.pool.find(replace(http.key, session=session), http.settings, Stateful):
             return channel
         raise Refusal(404, "the session has ended, or is not this user's; start another with `initialize`")
 
-    def _check_verdict(self, errand: _HttpRequest, follower: StreamReader) -> None:
+    def _check_verdict(self, http: _HttpRequest, reader: StreamReader) -> None:
         """Two of the gate's denials are HTTP's business."""
-        if not follower.reading:
+        if not reader.reading:
             raise Left
-        for denial in errand.visitor.denials:
-            if denial is HEADERS_DISAGREE:
-                raise Refusal(400, "the Mcp-Param headers do not match the arguments", code=inbound.HEADER_MISMATCH)
-            if self.auth and denial.code is Code.POLICY_DENIED and "scopes" in denial.detail:
-                follower.stream.take()
-                raise self.auth.lacks(errand.key.server, errand.visitor, denial.detail["scopes"])
+        denial = http.sender.denial
+        if denial is HEADERS_DISAGREE:
+            raise Refusal(400, "the Mcp-Param headers do not match the arguments", code=inbound.HEADER_MISMATCH)
+        if self.auth and denial and denial.code is Code.POLICY_DENIED and "scopes" in denial.detail:
+            reader.stream.take()
+            raise self.auth.lacks(http.key.server, http.sender.caller, denial.detail["scopes"])
 
 
 @contextmanager
-def _following(errand: _HttpRequest, channel: Channel, stream: Stream) -> Iterator[StreamReader]:
-    follower = errand.exchange.follow(stream)
+def _following(http: _HttpRequest, channel: Channel, stream: Stream) -> Iterator[StreamReader]:
+    reader = http.exchange.follow(stream)
     try:
-        yield follower
+        yield reader
     finally:
-        follower.close()
+        reader.close()
         channel.left(stream)
-        errand.exchange.visit.code = errand.visitor.denials[-1].code if errand.visitor.denials else ""
+        http.exchange.visit.code = http.sender.denial.code if http.sender.denial else ""
 
 
 def _refusal(error: Exception) -> Refusal:

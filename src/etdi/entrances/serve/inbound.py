@@ -1,13 +1,9 @@
 """What a request's headers must say, of where it comes from and of its body."""
 
-import base64
-import re
 from collections.abc import Iterable
-from decimal import Decimal
 from urllib.parse import urlsplit
 
 from etdi.core.config.serve import Serve
-from etdi.core.jsontext import Object
 from etdi.entrances.serve.refusal import Refusal
 from etdi.wire import messages, mirror
 from etdi.wire.greeting import STATELESS_VERSION
@@ -21,8 +17,6 @@ VERSION = "mcp-protocol-version"
 
 SESSION_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 _SESSION_METHODS = ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
-_ENCODED = re.compile(r"=\?base64\?(.*)\?=")
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _SINGLE = ("mcp-", "authorization", "host", "origin")
 # The errors of 2026-07-28 that have an HTTP status of their own, whoever raises them.
 _STATUS = {messages.METHOD_NOT_FOUND: 404, HEADER_MISMATCH: 400, -32021: 400, messages.UNSUPPORTED_VERSION: 400}
@@ -90,43 +84,13 @@ def check_stateless(headers: Headers, request: Request) -> None:
         raise Refusal(400, reason, code=messages.INVALID_PARAMS)
     for name, expected in mirror.headers(version, request.method, request.params, {}).items():
         sent = headers.get(name)
-        if sent != expected and (name != "mcp-name" or _decoded(sent) != _decoded(expected)):
+        if sent != expected and (name != "mcp-name" or mirror.decoded(sent) != mirror.decoded(expected)):
             raise Refusal(400, f"the header {name} is missing, or does not match the body", code=HEADER_MISMATCH)
     if version != STATELESS_VERSION:
         versions = {"supported": [STATELESS_VERSION], "requested": version}
         raise Refusal(400, "Unsupported protocol version", code=messages.UNSUPPORTED_VERSION, data=versions)
     if request.method in _SESSION_METHODS:
         raise Refusal(404, "this protocol version has no such method", code=messages.METHOD_NOT_FOUND)
-
-
-def mirrors_arguments(headers: Headers, tool: Object, arguments: object) -> bool:
-    """Whether the `Mcp-Param-*` headers are those that the tool's schema asks for."""
-    for name, path in (mirror.declared(tool) or {}).items():
-        value = arguments
-        for key in path:
-            value = value.get(key) if isinstance(value, dict) else None
-        if not _stands_for(headers.get(f"mcp-param-{name.lower()}"), value):
-            return False
-    return True
-
-
-def _stands_for(sent: str | None, value: object) -> bool:
-    text = _decoded(sent)
-    if isinstance(value, str | bool):
-        return text == (value if isinstance(value, str) else str(value).lower())
-    if isinstance(value, int | float):
-        return text is not None and bool(_NUMBER.fullmatch(text)) and Decimal(text) == Decimal(str(value))
-    return sent is None
-
-
-def _decoded(sent: str | None) -> str | None:
-    """None for a value that is missing or malformed."""
-    if sent is None or not sent.isascii():
-        return None
-    try:
-        return base64.b64decode(found[1], validate=True).decode() if (found := _ENCODED.fullmatch(sent)) else sent
-    except ValueError:
-        return None
 
 
 def stateless_status(error_code: int | None) -> int:

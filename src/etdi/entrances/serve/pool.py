@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from msgspec import Struct
@@ -13,13 +14,14 @@ from etdi.core.config import Settings
 from etdi.core.config.serve import Serve
 from etdi.core.errors import explain
 from etdi.core.operations import Caller
+from etdi.entrances.routes import find_route
 from etdi.entrances.serve.channels import Channel
-from etdi.entrances.serve.planner import Planner
 from etdi.entrances.serve.refusal import RETRY, Refusal
-from etdi.entrances.serve.shared import SharedServers
-from etdi.entrances.serve.telemetry import Telemetry
-from etdi.entrances.serve.visitor import HttpGate
-from etdi.gate.checks import Checks
+from etdi.entrances.serve.shared import SharedLink, SharedServers
+from etdi.entrances.serve.telemetry import GateMetrics, Telemetry
+from etdi.gate import Gate
+from etdi.gate.launch import Route
+from etdi.gate.pipeline import Features
 from etdi.store.home import Home
 from etdi.transports.target import Target
 from etdi.wire.messages import INTERNAL_ERROR
@@ -54,7 +56,9 @@ class Pool:
         self._home, self._settings, self._telemetry = home, settings, telemetry
         self._live: dict[Key, _OpenChannel] = {}
         self._running: dict[asyncio.Task[None], _OpenChannel] = {}  # also those that are closing
-        self._checks: dict[str, Checks] = {}
+        self._features, self._gates = Features(home), dict[str, Gate]()
+        # Pinning reads a server's files or asks its registry, which must hold up neither the loop nor any check.
+        self._threads = ThreadPoolExecutor(16, "etdi-routes")
         self._hubs: SharedServers = {}
         telemetry.metrics.sessions.set_function(lambda: len(self._live))
         telemetry.metrics.processes.set_function(lambda: len(_processes(list(self._running.values()))))
@@ -81,38 +85,48 @@ class Pool:
             self._telemetry.note("stderr", server=key.server, user="" if share else key.user, text=text)
 
         target = Target(settings.command or (), settings.url, served=True, for_others=bool(key.user))
-        planner = Planner(self._home, key.server, target, stderr, self._hubs, share)
-        checks = self._checks.setdefault(key.server, Checks(self._home, key.server))
-        gate = HttpGate(self._home, key.server, checks, self._telemetry.metrics)
+
+        async def route() -> Route:
+            arguments = self._features, key.server, target, stderr
+            found = await asyncio.get_running_loop().run_in_executor(self._threads, find_route, *arguments)
+            if share is None:
+                return found
+            # Channels share a process only if they would also run the same code.
+            return Route(
+                found.running, SharedLink(self._hubs, (share, jsontext.digest(found.running.source)), found.link)
+            )
+
+        if key.server not in self._gates:
+            self._gates[key.server] = Gate(self._home, key.server, self._features, GateMetrics(self._telemetry.metrics))
+        gate = self._gates[key.server]
         channel = kind(
-            gate, planner, Caller(key.user, is_tool=key.is_tool), hides_roots=bool(key.user and settings.command)
+            gate, route, Caller(key.user, is_tool=key.is_tool), hides_roots=bool(key.user and settings.command)
         )
         entry = self._live[key] = _OpenChannel(key, channel, settings, process, asyncio.Event())
-        task = asyncio.create_task(self._run(entry, gate))
+        task = asyncio.create_task(self._run(entry))
         self._running[task] = entry
         task.add_done_callback(self._running.pop)
         return channel
 
-    async def _run(self, entry: _OpenChannel, gate: HttpGate) -> None:
+    async def _run(self, entry: _OpenChannel) -> None:
         self._telemetry.note("opened", server=entry.key.server, user=entry.key.user)
         try:
-            await entry.channel.session.start()
+            await entry.channel.connection.start()
             entry.started.set()
-            await entry.channel.session.ended.wait()
+            await entry.channel.connection.ended.wait()
         finally:
             entry.started.set()
             await self._end(entry)
-            gate.flush()
 
     async def _end(self, entry: _OpenChannel) -> None:
-        session = entry.channel.session
+        session = entry.channel.connection
         if self._live.get(entry.key) is entry:
             del self._live[entry.key]
         self._telemetry.note(
-            "closed", server=entry.key.server, user=entry.key.user, reason=session.upstream.ended or ""
+            "closed", server=entry.key.server, user=entry.key.user, reason=session.relay.server.ended or ""
         )
         try:
-            if session.upstream.ended:  # the requests that waited for the start get their denials
+            if session.relay.server.ended:  # the requests that waited for the start get their denials
                 await asyncio.sleep(0)
                 await session.settle(_SETTLE_SECONDS)
             entry.channel.stop_listening()
@@ -164,7 +178,7 @@ class Pool:
 
 
 def _is_open(entry: _OpenChannel) -> bool:
-    return not entry.channel.session.ended.is_set()
+    return not entry.channel.connection.ended.is_set()
 
 
 def _processes(entries: list[_OpenChannel]) -> set[Hashable]:

@@ -8,12 +8,12 @@ import asyncio
 from collections.abc import Hashable
 
 from etdi.core import limits
-from etdi.entrances.serve.aliases import CANCELLED, Aliases, replaced
+from etdi.entrances.serve.aliases import Aliases, replaced
 from etdi.transports.link import Link, Receiver
 from etdi.wire import envelopes, messages, replies
-from etdi.wire.connection import INITIALIZED
-from etdi.wire.envelopes import Reply
-from etdi.wire.messages import SUBSCRIPTION, Id, Notification, Request, member
+from etdi.wire.classify import TOO_LONG, BrokenReply, classify
+from etdi.wire.envelopes import Reply, ServerMessage
+from etdi.wire.messages import CANCELLED, SUBSCRIPTION, Id, Notification, Request, member
 
 SharedServers = dict[Hashable, "SharedServer"]
 
@@ -37,28 +37,27 @@ class SharedServer:
             return
         self._greeters.append((tap, hello.id))
         if len(self._greeters) == 1:
-            self.link.send(replaced(self.aliases.add(None, hello)[1], ("params", "capabilities"), {}))
+            self.link.send(replaced(self.aliases.add(None, hello)[1].line, ("params", "capabilities"), {}))
 
     def _greeted(self, reply: Reply) -> None:
         if not reply.is_error:
             self._greeting = reply
-            self.link.send(messages.encode({"method": INITIALIZED}))
+            self.link.send(messages.INITIALIZED_LINE)
         greeters, self._greeters = self._greeters, []
         for tap, request in greeters:
             tap.deliver(reply.to(request))
 
     def receive(self, line: bytes) -> None:
-        parts = envelopes.members(line)
-        if parts is None:
-            if b'"method"' not in line[:100]:
-                self.lost(envelopes.guess_id(line), "the server's answer is not JSON, or is nested too deep")
-        elif routed := self.aliases.route(line, parts):
+        message = classify(line)
+        if isinstance(message, BrokenReply):
+            self.lost(message.id, message.reason)
+        elif message and (routed := self.aliases.route(message)):
             if routed.sender:
                 routed.sender.deliver(routed.line)
             elif routed.reply:
                 self._greeted(routed.reply)
-        elif isinstance(method := envelopes.value(parts.get("method")), str):
-            self._unasked(method, messages.as_id(envelopes.value(parts.get("id"))), parts.get("params"), line)
+        elif isinstance(message, ServerMessage):
+            self._unasked(message.method, message.id, message.params, line)
 
     def _unasked(self, method: str, request: Id | None, raw: bytes | None, line: bytes) -> None:
         params = envelopes.value(raw)
@@ -75,9 +74,9 @@ class SharedServer:
     def overlong(self, ends: bytes) -> None:
         alias = envelopes.guess_id(ends)
         for waiting in list(self.aliases.open) if alias is None else [alias]:
-            self.lost(waiting, f"the server sent a line of over {limits.LINE_BYTES // limits.MIB} MiB")
+            self.lost(waiting, TOO_LONG)
 
-    def lost(self, request: Id | None, reason: str) -> None:
+    def lost(self, request: Id, reason: str) -> None:
         if request in self.aliases.open:
             self.receive(replies.lost(reason).to(request))
 
@@ -107,7 +106,7 @@ class SharedLink:
         try:
             await asyncio.shield(self._hub.opened)
         except BaseException:
-            await self.close()
+            await self.close(0)
             raise
 
     def deliver(self, line: bytes) -> None:
@@ -123,7 +122,7 @@ class SharedLink:
             case Request():
                 if message.method == "resources/subscribe" and len(self.subscribed) < limits.OPEN_REQUESTS:
                     self.subscribed.add(str(message.params.get("uri")))
-                self._hub.link.send(self._hub.aliases.add(self, message)[1])
+                self._hub.link.send(self._hub.aliases.add(self, message)[1].line)
             case Notification() if message.method == CANCELLED:
                 self._cancel(message.params.get("requestId"))
 
@@ -135,10 +134,13 @@ class SharedLink:
     def throttle(self, paused: bool) -> None:
         """One slow host must not stop the server for all."""
 
-    async def close(self) -> None:
+    def interrupt(self) -> None:
+        """Others may still be using the server."""
+
+    async def close(self, seconds: float) -> None:
         self._cancel()
         self._hub.taps.discard(self)
         if not self._hub.taps:
             if self._hubs.get(self._key) is self._hub:
                 del self._hubs[self._key]
-            await self._hub.link.close()
+            await self._hub.link.close(seconds)

@@ -12,6 +12,8 @@ from etdi import __version__
 from etdi.core import clock
 from etdi.core.errors import MissingExtra, explain
 from etdi.core.jsontext import Object
+from etdi.core.operations import Outcome
+from etdi.core.verdict import Denial
 from etdi.wire.messages import Request
 
 if TYPE_CHECKING:
@@ -96,6 +98,19 @@ class Spans:
         if visit.code or visit.status >= 500:
             span.set_status(trace.StatusCode.ERROR)
         span.end()
+
+
+class GateMetrics:
+    """Counts the verdicts of every gate of the process."""
+
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics = metrics
+
+    def denied(self, server: str, denial: Denial) -> None:
+        self._metrics.denials.labels(server, denial.code).inc()
+
+    def finished(self, server: str, outcome: Outcome, seconds: float) -> None:
+        self._metrics.calls.labels(server, outcome.how).observe(seconds)
 
 
 class Telemetry(logging.Handler):

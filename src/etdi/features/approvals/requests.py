@@ -10,15 +10,15 @@ from typing import Any, Literal
 from msgspec import Struct, convert
 from msgspec.structs import asdict, replace
 
-from etdi.core import clock, jsontext, limits
+from etdi.core import clock, jsontext, limits, masking
 from etdi.core.definitions.normalise import normalise
 from etdi.core.definitions.snapshot import Kind
 from etdi.core.definitions.state import ServerState, State
 from etdi.core.errors import Refused
-from etdi.core.operations import ApprovalReason, CallContext
 from etdi.core.verdict import Code, Denial, Denied
 from etdi.features.approvals import numbers
 from etdi.features.approvals.status import Status
+from etdi.gate.context import CallContext
 from etdi.store.database import Row, Schema
 from etdi.store.home import Home
 
@@ -63,12 +63,21 @@ class Pending(Struct, frozen=True):
     status: Status = Status.WAITING  # worked out whenever requests are listed
 
     @classmethod
-    def of(cls, request: str, facts: CallContext, asks: tuple[ApprovalReason, ...]) -> "Pending":
-        roles = next((ask.roles for ask in asks if ask.roles), ())
-        chain, reasons = facts.chain.tools if facts.chain else (), tuple(ask.reason for ask in asks)
-        tool, arguments, user = facts.call.tool, numbers.arguments(facts.call), facts.caller.user
-        definition = jsontext.digest(normalise(facts.definition))
-        return cls(request, facts.server, tool, arguments, user, chain, reasons, roles, clock.stamp(), definition)
+    def of(cls, call: CallContext, request: str | None = None) -> "Pending":
+        """Describe a call for a person. `request` is the id, unless the call has it already."""
+        operation, chain = call.operation, call.chain.tools if call.chain else ()
+        return cls(
+            request or call.approval or "",
+            call.server,
+            operation.name if operation.is_call else f"{operation.method} {masking.resource(operation.name)}",
+            numbers.arguments(operation),
+            call.caller.user,
+            chain,
+            tuple(reason.reason for reason in call.reasons),
+            next((reason.roles for reason in call.reasons if reason.roles), ()),
+            clock.stamp(),
+            jsontext.digest(normalise(call.definition)) if operation.is_call else "",
+        )
 
     @property
     def stored(self) -> str:
@@ -84,13 +93,12 @@ class Answer(Struct, frozen=True):
     by: str | None = None
 
 
-def _binding(facts: CallContext, asks: tuple[ApprovalReason, ...]) -> str:
-    """All that an approval is bound to."""
-    callers = facts.chain.tools[:-1] if facts.chain else ()
-    roles = [ask.roles for ask in asks if ask.roles]
-    return jsontext.digest(
-        [facts.caller.user, facts.server, normalise(facts.definition), numbers.digest(facts.call), callers, roles]
-    )
+def _binding(call: CallContext) -> str:
+    """A digest of all that an approval is bound to."""
+    operation, callers = call.operation, call.chain.tools[:-1] if call.chain else ()
+    roles = [reason.roles for reason in call.reasons if reason.roles]
+    subject = normalise(call.definition) if operation.is_call else [operation.method, operation.name, call.definition]
+    return jsontext.digest([call.caller.user, call.server, subject, numbers.digest(operation), callers, roles])
 
 
 def _has_changed(pending: Pending, record: ServerState) -> bool:
@@ -147,39 +155,55 @@ class Approvals:
             if self._run("SELECT 1 FROM approvals WHERE expires <= ?", time.time()):
                 self._sweep()
 
-    def claim(self, facts: CallContext, asks: tuple[ApprovalReason, ...], request: str | None = None) -> Answer:
-        """Use up an answer to this very call, or else leave a request for one. Call it in a transaction.
+    def look_up(self, call: CallContext) -> Answer:
+        """Find the answer to this very call, or else leave a request for one. A rejection is used up by being found.
 
-        An answer that a host holds the state for is found only by its id, `request`.
+        An answer for which a host holds the state is found only by its id, `call.approval`.
         """
-        self._sweep()
-        binding = _binding(facts, asks)
-        sql = "SELECT id, state, approver, secret FROM approvals WHERE binding = ? AND state != 'void'"
-        rows = self._run(sql, binding)
-        for identity, state, approver, secret in sorted(rows, key=lambda row: (row[0] != request, row[1] == "pending")):
-            if state != "pending" and (identity == request or secret is None):
-                self._run("DELETE FROM approvals WHERE id = ?", identity)
-                return Answer(identity, "approved" if state == "approved" else "rejected", approver)
-            if state == "pending" and secret is None:
-                return Answer(identity, "pending")
+        with self._home.database.transaction():
+            self._sweep()
+            sql = "SELECT id, state, approver, secret FROM approvals WHERE binding = ? AND state != 'void'"
+            rows = sorted(
+                self._run(sql, _binding(call)), key=lambda row: (row[0] != call.approval, row[1] == "pending")
+            )
+            for identity, state, approver, secret in rows:
+                if state != "pending" and (identity == call.approval or secret is None):
+                    if state != "approved":
+                        self._run("DELETE FROM approvals WHERE id = ?", identity)
+                    return Answer(identity, "approved" if state == "approved" else "rejected", approver)
+                if state == "pending" and secret is None:
+                    return Answer(identity, "pending")
+            return Answer(self._request(call), "pending")
 
-        pending = Pending.of(os.urandom(6).hex(), facts, asks)
+    def spend(self, approval: str) -> bool:
+        """Use an approval up, inside the transaction of the call's record. Returns whether it was still there."""
+        return bool(self._run("DELETE FROM approvals WHERE id = ? AND state = 'approved' RETURNING 1", approval))
+
+    def grant(self, call: CallContext, *, by: str, roles: Collection[str]) -> str:
+        """Store a yes that the user has given in a host's own prompt, in place of any no, and return its id."""
+        with self._home.database.transaction():
+            self._run("DELETE FROM approvals WHERE binding = ? AND state = 'rejected'", _binding(call))
+            return self.decide(self._request(call), True, by=by, roles=roles).id
+
+    def _request(self, call: CallContext) -> str:
+        """Store a new request, and return its id."""
+        pending = Pending.of(call, os.urandom(6).hex())
         shown = pending.stored
         if len(shown) > limits.APPROVAL_BYTES:
             size = f"over {limits.APPROVAL_BYTES // limits.MIB} MiB"
-            reason = f"It needs approval, and its arguments are too large to show ({size}). Ask the user what to do."
-            raise Denied(Denial(Code.ARGUMENTS_INVALID, reason))
+            reason = f"It needs approval, and its arguments are too large to show ({size})."
+            raise Denied(Denial(Code.ARGUMENTS_INVALID, reason, advice="Ask the user what to do."))
         if self._run("SELECT count(*) FROM approvals")[0][0] >= limits.APPROVALS:
             raise Refused(f"{limits.APPROVALS} calls are waiting for approval already")
         self._run(
             "INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, ?, ?, NULL, NULL, ?)",
             pending.id,
-            binding,
+            _binding(call),
             *self._expiry(),
             _PADDING + shown,
             time.time() + HOLD_SECONDS if self.is_watched() else 0,
         )
-        return Answer(pending.id, "pending")
+        return pending.id
 
     def is_pending(self, request: str) -> bool:
         sql = "SELECT 1 FROM approvals WHERE id = ? AND state = 'pending' AND expires > ?"
@@ -200,9 +224,9 @@ class Approvals:
         """Keep a request for the one call whose host holds `secret`. None opens it to any such call again."""
         self._run("UPDATE approvals SET secret = ?, held_until = 0 WHERE id = ?", secret and _hash(secret), request)
 
-    def carry_over(self, facts: CallContext, asks: tuple[ApprovalReason, ...], request: str, secret: str) -> None:
+    def carry_over(self, call: CallContext, secret: str) -> None:
         """An approved call is not over yet, as its server has questions. `secret` buys its next round."""
-        values = request, _binding(facts, asks), *self._expiry(), _hash(secret)
+        values = call.approval, _binding(call), *self._expiry(), _hash(secret)
         self._run("INSERT INTO approvals VALUES (?, ?, 'approved', ?, ?, ?, NULL, NULL, ?, 0)", *values)
 
     def find(self, secret: str) -> str | None:

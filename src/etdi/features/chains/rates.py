@@ -1,7 +1,7 @@
 """When each tool called each other. A pair's calls are numbered, so a sliding window costs two look-ups."""
 
 from etdi.core.clock import Moment
-from etdi.features.chains.verifier import Window, verify_rate
+from etdi.features.chains.rules import Window, verify_rate
 from etdi.store.database import Database, Schema
 
 SCHEMA = Schema(

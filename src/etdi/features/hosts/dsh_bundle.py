@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from etdi.entrances.dsh.registry import UNWRAPPED
+from etdi.core.config.file import UNWRAPPED
 from etdi.features.hosts import protected_files
 from etdi.features.hosts.known import dsh_home
 from etdi.features.hosts.plans import BUNDLE_ROW

@@ -15,10 +15,13 @@ from etdi.store.home import Home
 _marks: WeakKeyDictionary[Home, dict[str, tuple[int, ...]]] = WeakKeyDictionary()
 
 
-def notice(home: Home) -> None:
-    """Costs one `stat` for each protected file, until one of them changes. Not for use inside a transaction."""
+def notice(home: Home) -> bool:
+    """Record the servers that have left a protected file, and return whether any file had changed.
+
+    It costs one `stat` for each protected file, until one of them changes. Not for use inside a transaction.
+    """
     if home in _marks and all(_mark(path) == mark for path, mark in _marks[home].items()):
-        return
+        return False
     folder = str(home.path / protected_files.FOLDER)
     marks = {folder: _mark(folder)}
     if marks[folder]:
@@ -27,6 +30,7 @@ def notice(home: Home) -> None:
             marks |= {note.path: _mark(note.path) for note in notes}
             _compare(home, notes)
     _marks[home] = marks
+    return True
 
 
 def _compare(home: Home, notes: list[protected_files.Protected]) -> None:

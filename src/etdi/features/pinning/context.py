@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from etdi.features.pinning.commands import LOADERS, Command, program_name
-from etdi.features.pinning.source import CodePin, same_launcher
+from etdi.features.pinning.rules import CodePin, same_launcher
 
 
 def environment_of(interpreter: Path | None) -> Path | None:

@@ -12,7 +12,7 @@ from etdi.features.pinning.commands import LOADERS, Words, digest, without_passw
 from etdi.features.pinning.context import CommandContext
 from etdi.features.pinning.files import ServerCode
 from etdi.features.pinning.packages import PackageRelease, PackageRequest
-from etdi.features.pinning.source import CodePin, settle
+from etdi.features.pinning.rules import CodePin, settle
 
 
 class Found(Struct, frozen=True):

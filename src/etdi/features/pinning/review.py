@@ -1,15 +1,11 @@
-"""What a review says of a local server's code and of its sandbox."""
+"""What a review says of a local server's code."""
 
-import shlex
 from collections.abc import Iterator
 
+from etdi.core.config import Settings
 from etdi.core.definitions.state import ServerState
 from etdi.core.notes import Level, ReviewNote
-from etdi.features.pinning.commands import program_name
-from etdi.features.pinning.source import CodePin
-from etdi.features.sandbox import proposal
-from etdi.features.sandbox.grants import Grants
-from etdi.store.home import Home
+from etdi.features.pinning.rules import CodePin
 
 _LISTED = 40
 _UNPINNED = {
@@ -25,8 +21,8 @@ _UNPINNED = {
 }
 
 
-def code_notes(home: Home, record: ServerState) -> list[ReviewNote]:
-    settings, pin = home.config().server(record.name), CodePin.of(record.source)
+def code_notes(settings: Settings, record: ServerState) -> list[ReviewNote]:
+    pin = CodePin.of(record.source)
     if "url" in record.source:
         text = "This is a remote server. Its definitions and address are pinned; what it does is not attested."
         return [ReviewNote("code", "info", text, "这是远程服务器：其定义和地址已固定，但其行为未经证实。")]
@@ -42,7 +38,7 @@ def code_notes(home: Home, record: ServerState) -> list[ReviewNote]:
         notes = [_coverage(pin), *([_change(CodePin.of(accepted), pin)] if accepted != record.source else [])]
     else:
         return []  # etdi did not start this server
-    return [*notes, _sandbox(home, record)]
+    return notes
 
 
 def _coverage(pin: CodePin) -> ReviewNote:
@@ -111,24 +107,3 @@ def _differences(old: CodePin, new: CodePin) -> Iterator[str]:
         for name in sorted(before | after):
             if before.get(name) != after.get(name):
                 yield f"{'added' if name not in before else 'changed' if name in after else 'removed'}: {name}"
-
-
-def _sandbox(home: Home, record: ServerState) -> ReviewNote:
-    settings, pin = home.config().server(record.name), CodePin.of(record.source)
-    permissions = [*settings.permissions, *proposal.signed(home, record)]
-    if settings.sandbox:
-        text, zh = "It runs in a sandbox, with its own code and a private temporary folder.", "它在沙箱中运行。"
-    else:
-        text, zh = "It runs with all your rights.", "它以你的全部权限运行。"
-        if pin and program_name(pin.launcher) in ("docker", "podman", "nerdctl"):
-            return ReviewNote(
-                "sandbox", "info", "Its container's options decide what it can reach.", "其权限由容器选项决定。"
-            )
-        permissions += proposal.from_target(proposal.known_target(home, record.name))
-        command = shlex.join(["etdi", "sandbox", record.name])
-        text, zh = f"{text} `{command}` would confine it.", f"{zh}可用 `{command}` 加以限制。"
-    words = Grants.of(permissions).in_words()
-    if words:
-        text += f" It {'may' if settings.sandbox else 'could then'} only: {'; '.join(en for en, _ in words)}."
-        zh += f"在沙箱中，它只能：{'；'.join(chinese for _, chinese in words)}。"
-    return ReviewNote("sandbox", "info", text, zh, data={"sandbox": settings.sandbox, "permissions": permissions})

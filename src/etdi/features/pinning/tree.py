@@ -10,7 +10,7 @@ from itertools import islice, product, takewhile
 from pathlib import Path
 
 from etdi.core.errors import UsageError
-from etdi.features.pinning.source import LOCK_FILES
+from etdi.features.pinning.rules import LOCK_FILES
 
 MAX_FILES = 20_000
 MAX_ENTRIES = 200_000  # of any kind, in the folders that are searched

@@ -122,4 +122,4 @@ def _whole(value: Any) -> Any:
 
 
 def _invalid(problem: str) -> Denied:
-    return Denied(Denial(Code.ARGUMENTS_INVALID, f"{problem} Correct the call, or ask the user."))
+    return Denied(Denial(Code.ARGUMENTS_INVALID, problem))

@@ -15,9 +15,10 @@ from etdi.core.config import Config
 from etdi.core.config.policy import Device, Location, User
 from etdi.core.config.section import Section
 from etdi.core.jsontext import Object
-from etdi.core.operations import CallContext, Caller
+from etdi.core.operations import Caller
 from etdi.features.policy.request import failure
 from etdi.features.policy.values import Extension, Reads, below, select
+from etdi.gate.context import CallContext
 
 
 class UserFacts(Section, frozen=True):
@@ -101,7 +102,7 @@ class PolicyContext:
         if name == "session":
             return facts.activity.context if facts.activity else dict(msgspec.to_builtins(SessionFacts()))
         if name == "chain":
-            tools = facts.chain.tools if facts.chain else (f"{facts.server}/{facts.call.tool}",)
+            tools = facts.chain.tools if facts.chain else (f"{facts.server}/{facts.operation.family}",)
             return asdict(ChainFacts(len(tools), tools[-2] if len(tools) > 1 else "", tools))
         caller = facts.caller
         section = asdict(getattr(self._guest(caller) if caller.user or caller.claims else self._owner(), name))

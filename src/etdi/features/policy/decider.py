@@ -15,18 +15,20 @@ from msgspec import Struct
 from etdi.core.config import Config
 from etdi.core.errors import UsageError
 from etdi.core.jsontext import Object
-from etdi.core.operations import ApprovalReason, CallContext, Signer
+from etdi.core.operations import ApprovalReason
 from etdi.core.verdict import Denial, Denied
-from etdi.features.policy import paths, places, request, values
+from etdi.features.policy import places, request, values
 from etdi.features.policy.context import NOTHING, Given, PolicyContext
 from etdi.features.policy.engines import NEEDS_POLICY, Engines
-from etdi.features.policy.request import CALL, Decision, Engine, Entity, Judge, failure, refusal
+from etdi.features.policy.request import CALL, READ, Decision, Engine, Entity, Judge, failure, refusal
 from etdi.features.policy.resources import Resources
-from etdi.store.home import Home
+from etdi.gate.context import CallContext
+from etdi.store.home import Generation, Home
 
 if TYPE_CHECKING:
     from etdi.features.policy.arguments import InputSchema
 
+_COMPILED_KEPT = 5000
 NAMED = 10  # policies in one denial or record
 _MOVING = frozenset({"move", "mv", "rename", "copy", "cp"})  # words in a tool's name
 
@@ -48,13 +50,11 @@ class Ruling(Struct):
         return "deny" if self.denial else "ask" if self.ask else "allow"
 
 
-class _Tool(Struct, frozen=True):
-    """What stays the same from one call of a tool to the next."""
+class _Compiled(Struct, frozen=True):
+    """What stays the same from one use of a tool, a prompt or a resource to the next."""
 
-    definition: Object
-    signer: Signer | None
     engine: Engine
-    schema: "InputSchema"
+    schema: "InputSchema | None"
     resources: Resources
     judge: Judge
     forbidden: list[Entity]  # the paths that a `forbid` names, if this tool moves or copies
@@ -68,17 +68,20 @@ class _Setup(Struct, frozen=True):
     config: Config
     engines: Engines
     context: PolicyContext
-    tools: dict[str, _Tool] = {}
+    compiled: dict[tuple[object, ...], _Compiled] = {}  # by content, so that all connections share them
 
 
 class Decider:
-    def __init__(self, home: Home, server: str) -> None:
-        self._home, self._server = home, server
+    """Applies the policy of one home, for all of its servers."""
+
+    def __init__(self, home: Home) -> None:
+        self.generation: Generation | None = None  # in a gateway: the latest, which has looked at the policy files
+        self._home = home
         self._setup: _Setup | None = None
 
-    def check(self, config: Config, facts: CallContext, record: Object) -> ApprovalReason | None:
-        """Raises `Denied`. What it adds to `record` holds no value of an argument."""
-        ruling = self.rule(config, facts)
+    def check(self, call: CallContext) -> ApprovalReason | None:
+        """Raises `Denied`. What it adds to the audit record holds no value of an argument."""
+        config, record, ruling = call.config, call.audit, self.rule(call)
         if not (ruling.source or ruling.denial):
             return None
         entry: Object = {"source": ruling.source, "decision": ruling.outcome, "policies": ruling.policies}
@@ -86,7 +89,7 @@ class Decider:
         if ruling.context:
             entry["context"] = values.plain(ruling.context)
         # A dry run cannot stand in for the policy that `strict` requires.
-        if config.policy.dry_run and config.server(self._server).profile != "strict":
+        if config.policy.dry_run and call.settings.profile != "strict":
             entry["dry_run"] = True
             if ruling.denial:
                 entry.update(code=ruling.denial.code, reason=ruling.denial.reason)
@@ -95,10 +98,11 @@ class Decider:
             raise Denied(ruling.denial)
         return ruling.ask
 
-    def rule(self, config: Config, facts: CallContext, given: Given = NOTHING) -> Ruling:
+    def rule(self, call: CallContext, given: Given = NOTHING) -> Ruling:
+        """Decide on an operation, and say how. `given` replaces parts of the context, to try a policy out."""
         ruling = Ruling()
         try:
-            self._rule(config, facts, given, ruling)
+            self._rule(call.config, call, given, ruling)
         except Denied as denied:
             ruling.denial = denied.denial
         except UsageError as error:
@@ -108,7 +112,7 @@ class Decider:
         return ruling
 
     def reads_session(self, config: Config) -> bool:
-        return self._under(config).engines.reads_session()
+        return self._under(config).engines.reads_session(self.generation)
 
     def _under(self, config: Config) -> _Setup:
         setup = self._setup
@@ -120,16 +124,17 @@ class Decider:
     def _rule(self, config: Config, facts: CallContext, given: Given, ruling: Ruling) -> None:
         setup = self._under(config)
         # 1
-        current = setup.engines.current()
+        current = setup.engines.current(self.generation)
         if current is None:
-            if config.server(self._server).profile == "strict":
+            if facts.settings.profile == "strict":
                 raise failure(NEEDS_POLICY)
             return
         engine, ruling.source = current
-        tool, arguments = self._tool(setup, engine, facts), facts.call.arguments
+        tool, arguments = _compiled(setup, engine, facts), facts.operation.arguments
         judge = ruling.judge = tool.judge
         # 2
-        tool.schema.check(arguments)
+        if tool.schema:
+            tool.schema.check(arguments)
         # 3
         resources = tool.resources.of(arguments, judge.names_places)
         resources += tool.carried(resources)
@@ -162,24 +167,34 @@ class Decider:
                 f"Policy {', '.join(asking.asking[:NAMED])} asks for approval. {asking.reason}".strip()
             )
 
-    def _tool(self, setup: _Setup, engine: Engine, facts: CallContext) -> _Tool:
-        definition, signer = facts.definition, facts.signer
-        tool = setup.tools.get(facts.call.tool)
-        if tool is None or tool.definition is not definition or tool.signer != signer or tool.engine is not engine:
-            from etdi.features.policy.arguments import InputSchema
 
-            settings = setup.config.tool(self._server, facts.call.tool)
-            principal = request.principal(self._server, definition, settings, signer)
-            resources = Resources(setup.config, self._server, definition, signer)
-            judge = engine.judge(principal, settings.action or CALL)
-            moves = not _MOVING.isdisjoint(places.words(facts.call.tool).split())
-            forbidden = [paths.entity(path) for path in judge.forbidden_paths if moves]
-            tool = _Tool(definition, signer, engine, InputSchema(definition), resources, judge, forbidden)
-            setup.tools[facts.call.tool] = tool
-        return tool
+def _compiled(setup: _Setup, engine: Engine, call: CallContext) -> _Compiled:
+    operation = call.operation
+    key = call.server, operation.kind, operation.name, call.definition_digest, call.signer
+    if (known := setup.compiled.get(key)) is None or known.engine is not engine:
+        if len(setup.compiled) >= _COMPILED_KEPT:
+            setup.compiled.clear()
+        known = setup.compiled[key] = _compile(setup.config, engine, call)
+    return known
+
+
+def _compile(config: Config, engine: Engine, call: CallContext) -> _Compiled:
+    from etdi.features.policy.arguments import InputSchema  # its validator is large, and needed only with a policy
+
+    operation, settings = call.operation, config.tool(call.server, call.operation.name)
+    if not operation.is_call:
+        judge = engine.judge(request.reader(call.server, operation.kind, operation.name, settings), READ)
+        return _Compiled(engine, None, Resources.of_read(config, call.server, operation), judge, [])
+    judge = engine.judge(
+        request.principal(call.server, call.definition, settings, call.signer), settings.action or CALL
+    )
+    moves = not _MOVING.isdisjoint(places.words(operation.name).split())
+    forbidden = [request.path_entity(path) for path in judge.forbidden_paths if moves]
+    resources = Resources(config, call.server, settings, call.definition, call.signer)
+    return _Compiled(engine, InputSchema(call.definition), resources, judge, forbidden)
 
 
 def _forbidden(decision: Decision) -> Denied:
     names = list(decision.policies[:NAMED])
     cause = f"Policy {', '.join(names)} forbids this call." if names else "No policy permits this call."
-    return refusal(" ".join(filter(None, [cause, decision.reason, "Ask the user if you need it."])), policies=names)
+    return refusal(" ".join(filter(None, [cause, decision.reason])), policies=names)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from etdi.core import jsontext
 from etdi.core.config.policy import Policy
 from etdi.core.errors import ConfigError
-from etdi.features.policy import folder
 from etdi.features.policy.request import Engine
+from etdi.store import policy_files
+from etdi.store.home import Generation
 
 if TYPE_CHECKING:
     from etdi.features.policy.rules import BadRule, Rule
 
 NEEDS_POLICY = "the strict profile needs a policy, and there is no .cedar file in policies/"
-_SAME_CALL_SECONDS = 0.001  # the gate asks `reads_session` just before `current`, and one look at the files serves both
 
 
 class Engines:
@@ -23,28 +23,28 @@ class Engines:
 
     def __init__(self, home: Path, policy: Policy) -> None:
         self._home, self._policy = home, policy
-        self._listing = folder.PolicyFiles(home / folder.FOLDER)
-        self._signing = [str(home / folder.FOLDER / folder.SIGNATURE), *map(str, key_files(home, policy))]
+        self._listing = policy_files.PolicyFiles(home / policy_files.FOLDER)
+        self._signing = [str(home / policy_files.FOLDER / policy_files.SIGNATURE), *map(str, key_files(home, policy))]
         self._loaded: tuple[object, float, tuple[Engine, str] | ConfigError] | None = None
         self._reads_session = False
-        self._recent: tuple[float, tuple[Engine, str] | None] | None = None
 
-    def reads_session(self) -> bool:
-        """Whether any tool's rule does. To track one call too many does no harm, so only a no is checked afresh."""
-        self._recent = None
-        if not self._reads_session:
-            with suppress(ConfigError):
-                self._recent = time.monotonic(), self.current()
-        return self._reads_session
+    def reads_session(self, generation: Generation | None) -> bool:
+        """Whether any rule reads `context.session`, or may."""
+        try:
+            return self.current(generation) is not None and self._reads_session
+        except ConfigError:
+            return True
 
-    def current(self) -> tuple[Engine, str] | None:
-        """The engine and what to call its policies in the audit log, or None where there is no policy."""
-        recent, self._recent = self._recent, None
-        if recent and time.monotonic() - recent[0] < _SAME_CALL_SECONDS:
-            return recent[1]
+    def current(self, generation: Generation | None = None) -> tuple[Engine, str] | None:
+        """The engine and what to call its policies in the audit log, or None where there is no policy.
+
+        It goes by the files as `generation` saw them, or else looks at them now.
+        """
         marks: object = None
         if self._policy.engine == "cedar":
-            marks = self._listing.marks()
+            marks = generation.policies if generation else self._listing.marks()
+            if isinstance(marks, str):
+                raise ConfigError(marks)
             if self._policy.signed_by:
                 marks = marks, self._signing_marks()
             elif not marks:
@@ -59,11 +59,11 @@ class Engines:
             raise loaded[2].with_traceback(None)
         return loaded[2]
 
-    def _signing_marks(self) -> folder.Marks:
+    def _signing_marks(self) -> policy_files.Marks:
         marks = {}
         for path in self._signing:
             with suppress(OSError):  # loading says what is missing
-                marks[path] = folder.mark(path)
+                marks[path] = policy_files.mark(path)
         return marks
 
     def _load(self) -> tuple[float, tuple[Engine, str]]:
@@ -75,7 +75,7 @@ class Engines:
             return float("inf"), (Service(self._policy), self._policy.engine)
         from etdi.features.policy.cedar import Cedar
 
-        files = folder.read(self._home / folder.FOLDER)
+        files = policy_files.read(self._home / policy_files.FOLDER)
         expiry = verify(self._home, self._policy, files)
         rules, errors = parse(files)
         if errors:
@@ -97,10 +97,12 @@ def verify(home: Path, policy: Policy, files: dict[str, str]) -> float:
         return float("inf")
     from etdi.features.policy import signature
 
-    if not (token := home / folder.FOLDER / folder.SIGNATURE).exists():
-        raise ConfigError(f"`signed_by` requires signed policies, and there is no {folder.FOLDER}/{folder.SIGNATURE}")
-    keys = {str(path): folder.text(path) for path in key_files(home, policy)}
-    return signature.verify(folder.text(token), keys, files, time.time())
+    if not (token := home / policy_files.FOLDER / policy_files.SIGNATURE).exists():
+        raise ConfigError(
+            f"`signed_by` requires signed policies, and there is no {policy_files.FOLDER}/{policy_files.SIGNATURE}"
+        )
+    keys = {str(path): policy_files.text(path) for path in key_files(home, policy)}
+    return signature.verify(policy_files.text(token), keys, files, time.time())
 
 
 def key_files(home: Path, policy: Policy) -> list[Path]:

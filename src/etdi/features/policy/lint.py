@@ -34,7 +34,7 @@ _ANNOTATIONS = {"permit": ("id", "ask"), "forbid": ("id", "reason")}
 _VARIABLES = schema.record(
     {"context": schema.record(schema.CONTEXT), "principal": schema.PRINCIPAL, "resource": schema.RESOURCE}
 )
-_SAID_BETTER = re.compile(r"attribute `.*` (in context for .*|on entity type `Tool`) not found")
+_SAID_BETTER = re.compile(r"attribute `.*` (in context for .*|on entity type `(Tool|Resource|Prompt)`) not found")
 _FOLLOWS = "unable to find an applicable action"  # from any other error in the scope
 
 

@@ -5,12 +5,14 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from etdi.core.config import ToolSettings
+from etdi.core.definitions.snapshot import Kind
 from etdi.core.jsontext import Object
 from etdi.core.operations import Signer
 from etdi.core.verdict import Code, Denial, Denied
 from etdi.features.policy.values import Reads
 
 CALL = "call"  # the action of a tool that has none configured, and the parent of all others
+READ = "read"  # the action of every operation that is no tool call
 PLACES = ("Path", "Url", "Host", "Domain")
 
 # The protocol's defaults, which assume the worst.
@@ -68,7 +70,7 @@ class Engine(Protocol):
 
 
 def failure(cause: str, **detail: Any) -> Denied:
-    return Denied(Denial(Code.POLICY_ERROR, f"The policy could not be applied: {cause}. Tell the user.", detail))
+    return Denied(Denial(Code.POLICY_ERROR, f"The policy could not be applied: {cause}.", detail))
 
 
 def refusal(reason: str, **detail: Any) -> Denied:
@@ -98,5 +100,26 @@ def principal(server: str, definition: Object, settings: ToolSettings, signer: S
     return Entity(Uid("Tool", f"{server}/{name}"), attrs, parents)
 
 
+def reader(server: str, kind: Kind, name: str, settings: ToolSettings) -> Entity:
+    """The principal for a prompt or a resource. It has a tool's attributes, so that one rule can be about all three."""
+    as_tool = principal(server, {"name": name, "annotations": {"readOnlyHint": True}}, settings, None)
+    return Entity(Uid("Prompt" if kind is Kind.PROMPT else "Resource", as_tool.uid.id), as_tool.attrs, as_tool.parents)
+
+
 def action(name: str) -> Entity:
     return Entity(Uid("Action", name), parents=() if name == CALL else (Uid("Action", CALL),))
+
+
+def path_entity(path: str) -> Entity:
+    """The entity for a file, whose parents are all the folders that hold it."""
+    """Returns the resource for a path that is in its normal form."""
+    folder, _, name = path.rpartition("/")
+    stem, _, extension = name.rpartition(".")
+    parents = []
+    while "/" in folder:
+        parents.append(Uid("Path", folder))
+        folder = folder.rpartition("/")[0]
+    if name:
+        parents.append(Uid("Path", f"{folder}/"))
+    attrs = {"path": path, "name": name, "extension": extension.lower() if stem else ""}
+    return Entity(Uid("Path", path), attrs, tuple(parents))

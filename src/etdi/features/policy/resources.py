@@ -7,19 +7,21 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from etdi.core.config import Config
+from etdi.core.config import Config, ToolSettings
 from etdi.core.definitions import permissions
 from etdi.core.errors import ConfigError
 from etdi.core.jsontext import Object
-from etdi.core.operations import Signer
-from etdi.features.policy import paths, urls
-from etdi.features.policy.request import Entity, Uid, refusal
+from etdi.core.operations import Operation, Signer
+from etdi.features.policy import urls
+from etdi.features.policy.request import Entity, Uid, path_entity, refusal
 from etdi.features.policy.values import SURROGATE, member
+from etdi.store import paths
 
 COUNT = 1000
 CHARACTERS = 16_384
 
 _HOSTS = ("Host", "Domain")
+_PLACE_SCHEME = re.compile(r"\s*(file|https?):", re.IGNORECASE)
 _NO_SCHEME = re.compile(r"/[/\\]")  # to a URL parser, `//example.com/a` is an address
 
 
@@ -36,8 +38,9 @@ def normal(uid: Uid) -> Uid:
 class Resources:
     """Of one tool."""
 
-    def __init__(self, config: Config, server: str, definition: Object, signer: Signer | None) -> None:
-        settings = config.tool(server, definition["name"])
+    def __init__(
+        self, config: Config, server: str, settings: ToolSettings, definition: Object, signer: Signer | None
+    ) -> None:
         self._server = Entity(Uid("Server", server))
         self._places = [tokens(pointer) for pointer in settings.resources]
         self._names = [tokens(pointer) for pointer in settings.names]
@@ -48,6 +51,19 @@ class Resources:
         self._classification = settings.classification or ""
         self._patterns = [(_pattern(text), level) for text, level in reversed(config.policy.classifications.items())]
 
+    @classmethod
+    def of_read(cls, config: Config, server: str, operation: Operation) -> "Resources":
+        """For an operation that is no tool call. A `file:` or web URI is a place, so rules about places apply to it."""
+        is_place = operation.arguments == {"uri": operation.name} and _PLACE_SCHEME.match(operation.name)
+        classification = config.tool(server, operation.name).classification
+        return cls(
+            config,
+            server,
+            ToolSettings(resources=("/uri",) if is_place else (), classification=classification),
+            {},
+            None,
+        )
+
     def of(self, arguments: Object, names_places: bool) -> list[Entity]:
         """A call that names none acts on its server."""
         if not (self._places or self._names):
@@ -57,11 +73,9 @@ class Resources:
             names, places = _gather(arguments, self._names), _gather(arguments, self._places)
             entities = [*map(_name, names), *(entity for text in places for entity in self._read(text, names_places))]
         except ValueError as error:
-            raise refusal(
-                f"Policy cannot tell what this call acts on: {error}. Correct the call, or ask the user."
-            ) from None
+            raise refusal(f"Policy cannot tell what this call acts on: {error}.") from None
         if not all(grant.covers(entity) for entity in entities for grant in self._grants):
-            raise refusal("A path or an address is outside the tool's permissions. Ask the user what to do.")
+            raise refusal("A path or an address is outside the tool's permissions.")
         return entities or [self._server]
 
     def classification(self, resource: Entity) -> str:
@@ -73,7 +87,7 @@ class Resources:
 
     def _read(self, text: str, names_places: bool) -> list[Entity]:
         if paths.is_absolute(text) and not _NO_SCHEME.match(text):
-            return paths.readings(text)
+            return list(map(path_entity, paths.readings(text)))
         if (is_file := text[:5].lower() == "file:") or urls.is_url(text):
             if _climbs(text):
                 raise ValueError("a URL has more `..` than folders")
@@ -165,7 +179,7 @@ def _file_url(text: str) -> list[Entity]:
     path = parts.path[1:] if parts.path[2:3] == ":" else parts.path  # /C:/notes
     if not (parts.path.startswith("/") and paths.is_absolute(path)):
         raise ValueError("a file URL does not hold a full path")
-    return paths.readings(path)
+    return list(map(path_entity, paths.readings(path)))
 
 
 def _pattern(text: str) -> str:

@@ -9,7 +9,7 @@ from etdi.core.config import ToolSettings
 from etdi.core.jsontext import Object
 from etdi.features.policy import request, values
 from etdi.features.policy.context import SHAPES
-from etdi.features.policy.request import CALL
+from etdi.features.policy.request import CALL, READ
 from etdi.features.policy.values import Reads, Steps, below
 
 Presence = Literal["required", "optional", "undeclared", "absent"]
@@ -44,6 +44,8 @@ _URL = {
 RESOURCE = record(_PATH | _URL)
 _ENTITIES = {
     "Tool": {"memberOfTypes": ["Server", "Provider"], "shape": PRINCIPAL},
+    "Resource": {"memberOfTypes": ["Server"], "shape": PRINCIPAL},
+    "Prompt": {"memberOfTypes": ["Server"], "shape": PRINCIPAL},
     "Path": {"memberOfTypes": ["Path"], "shape": record(_PATH)},
     "Url": {"memberOfTypes": ["Url", "Host", "Domain"], "shape": record(_URL)},
     "Name": {"shape": record({"name": _STRING})},
@@ -59,6 +61,8 @@ def schema(actions: Iterable[str], arguments: Object) -> Object:
         "context": record({"args": arguments, **CONTEXT}),
     }
     members = {name: {"memberOf": [{"id": CALL}], "appliesTo": applies} for name in actions}
+    readers = applies | {"principalTypes": ["Tool", "Resource", "Prompt"]}  # a tool's `action` may be "read" too
+    members[READ] = {"memberOf": [{"id": CALL}], "appliesTo": readers}
     return {"": {"entityTypes": _ENTITIES, "actions": {**members, CALL: {"appliesTo": applies}}}}
 
 

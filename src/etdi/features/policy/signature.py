@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from etdi.core import jsontext
 from etdi.core.errors import ConfigError
-from etdi.features.policy.folder import FOLDER, SIGNATURE
 from etdi.net.keys import PublicKey, SigningKey, read_public
+from etdi.store.policy_files import FOLDER, SIGNATURE
 
 TYPE = "etdi-policy+jwt"  # so that no other token of the same key can pass for this one
 

@@ -5,9 +5,9 @@ import re
 import socket
 from urllib.parse import quote, unquote, urlsplit
 
-from etdi.features.policy.paths import DEPTH
 from etdi.features.policy.request import Entity, Uid
 from etdi.features.policy.values import Extension
+from etdi.store.paths import DEPTH
 
 _PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21, "ssh": 22}
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)

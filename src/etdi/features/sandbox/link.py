@@ -6,20 +6,18 @@ import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from etdi.core.operations import SERVED_VARIABLE
-from etdi.entrances.channel import SandboxChannel
 from etdi.features.pinning.commands import LOADERS, Words
 from etdi.features.sandbox import engines, inside
 from etdi.features.sandbox.grants import Grants
 from etdi.features.sandbox.layout import Layout
 from etdi.features.sandbox.network import Blocked, start_proxy
+from etdi.gate.launch import ChannelHandler
 from etdi.store.home import Home
 from etdi.transports.link import Receiver
 from etdi.transports.process import Process
@@ -30,7 +28,6 @@ _ADDRESS, _PROXY, _CHANNEL = "127.0.0.2", 3128, 3129
 # These would make bubblewrap or `etdi publish`, which are outside, load or use what belongs to the server.
 _INSIDE_ONLY = LOADERS | {"HOME", "TMPDIR"}
 _NOBODY = "65534"
-Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 
 class Sandbox(Struct, frozen=True):
@@ -43,10 +40,10 @@ class Sandbox(Struct, frozen=True):
 
 
 class ConfinedProcess(Process):
-    def __init__(self, home: Home, name: str, sandbox: Sandbox, stderr: Stderr) -> None:
+    def __init__(self, home: Home, name: str, sandbox: Sandbox, stderr: Stderr, channel: ChannelHandler) -> None:
         super().__init__((), {}, str(sandbox.layout.cwd), stderr)
         self._sandbox, self._blocked = sandbox, Blocked(home, name)
-        self._channel = SandboxChannel(home, name, for_others=SERVED_VARIABLE in sandbox.env)
+        self._channel = channel
         self._stack = AsyncExitStack()
         self._inner = {name: value for name, value in sandbox.env.items() if name in _INSIDE_ONLY}
         self._mounts: set[Path] = set()
@@ -63,9 +60,9 @@ class ConfinedProcess(Process):
             await self._stack.aclose()
             raise
 
-    async def close(self) -> None:
+    async def close(self, seconds: float) -> None:
         try:
-            await super().close()
+            await super().close(seconds)
         finally:
             await self._stack.aclose()
 
@@ -105,7 +102,7 @@ class ConfinedProcess(Process):
         env = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), url)
         env["NODE_USE_ENV_PROXY"] = "1"
         if self._sandbox.channel:
-            sockets[_CHANNEL] = await self._listen("channel", self._channel.serve)
+            sockets[_CHANNEL] = await self._listen("channel", self._channel)
         self._mounts |= {*sockets.values()}
         bridges = [(f"TCP4-LISTEN:{port},bind={_ADDRESS},fork", f"UNIX-CONNECT:{to}") for port, to in sockets.items()]
         for port, host in grants.loopback.items():  # for clients that use no proxy, such as a database's
@@ -113,7 +110,7 @@ class ConfinedProcess(Process):
             bridges.append((f"TCP4-LISTEN:{port},bind=127.0.0.1,fork", through))
         return bridges, env
 
-    async def _listen(self, name: str, handler: Handler) -> Path:
+    async def _listen(self, name: str, handler: ChannelHandler) -> Path:
         self._stack.callback((await asyncio.start_unix_server(handler, self._folder / name)).close)
         return self._folder / name
 

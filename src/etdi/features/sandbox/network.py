@@ -14,6 +14,7 @@ from etdi.features.pinning.commands import LOADERS
 from etdi.features.sandbox import engines
 from etdi.features.sandbox.grants import Grants, allowing
 from etdi.store.home import Home
+from etdi.transports.process import end
 
 _RECORDED = 100  # different destinations in one run, so that a server cannot flood the log
 _START_SECONDS = 60
@@ -86,13 +87,3 @@ async def start_proxy(
 
     stack.callback(asyncio.create_task(report()).cancel)
     return ready
-
-
-async def end(process: asyncio.subprocess.Process) -> None:
-    """Both the proxy and a gateway tidy up and leave when their input ends."""
-    assert process.stdin
-    process.stdin.close()
-    try:
-        await asyncio.wait_for(process.wait(), 10)
-    except TimeoutError:
-        process.kill()

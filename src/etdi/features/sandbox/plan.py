@@ -1,13 +1,13 @@
 """From a server's permissions to its sandbox. Whatever cannot be confined is not started."""
 
 import logging
+import os
 import sys
 from pathlib import Path
 
 from etdi.core.definitions.normalise import SIGNATURE, meta
 from etdi.core.errors import ConfigError, UsageError
 from etdi.core.operations import PARENT_VARIABLE, SERVED_VARIABLE
-from etdi.entrances.channel import etdi_command
 from etdi.features.pinning import files, python, tree
 from etdi.features.pinning.commands import Words, program_name
 from etdi.features.pinning.context import CommandContext, environment_of
@@ -69,7 +69,9 @@ def sandbox_for(home: Home, name: str, context: CommandContext, found: Found) ->
     if launch.launcher == "uv":  # it cannot install anything from in there
         env |= {"UV_NO_SYNC": "1", "UV_OFFLINE": "1"}
     passed = (*_ALWAYS, *settings.env, *launch.env, *grants.variables, "PYTHONPYCACHEPREFIX")
-    env |= {variable: context.env[variable] for variable in passed if variable in context.env}
+    # Under `serve` the plan has few of etdi's variables, and a permission may name any.
+    known = {variable: os.environ[variable] for variable in grants.variables if variable in os.environ} | context.env
+    env |= {variable: known[variable] for variable in passed if variable in known}
     return Sandbox(_wrappers(home, launch.wrappers), words, env, layout, grants, channel)
 
 
@@ -79,7 +81,7 @@ def _wrappers(home: Home, given: Words) -> Words:
         return ()
     if "publish" not in given or given.count("--") > 1:
         raise UsageError("a nested gateway cannot run in the sandbox. Ask the user to confine the inner server")
-    return (*etdi_command(home), *given[given.index("publish") :])
+    return (*home.command, *given[given.index("publish") :])
 
 
 def _inside(home: Home, context: CommandContext, found: Found) -> tuple[Words, list[Path]]:

@@ -50,9 +50,9 @@ def signed(home: Home, record: ServerState) -> list[str]:
     """What the verified signatures on show ask for. They apply once they are accepted."""
     if not any(SIGNATURE in meta(tool) for snapshot in record.current for tool in snapshot.tools.values()):
         return []
-    from etdi.features.signing.review import signature_notes
+    from etdi.features.signing.review import offered_permissions
 
-    return sorted({wanted for note in signature_notes(home, record) for wanted in note.data.get("permissions", ())})
+    return sorted({wanted for declared in offered_permissions(home, record).values() for wanted in declared})
 
 
 def record_choice(home: Home, name: str, *, sandbox: bool, granted: Sequence[str], by: str) -> None:

@@ -17,7 +17,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from etdi.features.sessions.session import Risk, Session
+from etdi.features.sessions.rules import Risk, Session
 from etdi.features.sessions.traits import describe
 
 HISTORY = 30

@@ -7,7 +7,7 @@ import msgspec
 
 from etdi.core import jsontext
 from etdi.features.sessions.anomaly import Habits, Observation, Usage, score_call, score_result
-from etdi.features.sessions.session import Risk
+from etdi.features.sessions.rules import Risk
 from etdi.store.database import Database, Schema
 
 SCHEMA = Schema(

@@ -2,20 +2,16 @@
 
 import json
 
+from etdi.core.config import Config
 from etdi.core.definitions import permissions
 from etdi.core.definitions.permissions import Files, Network, Permission
 from etdi.core.definitions.state import ServerState
 from etdi.core.jsontext import Object
 from etdi.core.notes import ReviewNote
-from etdi.store.home import Home
 
 
-def label_notes(home: Home, record: ServerState, signatures: list[ReviewNote]) -> list[ReviewNote]:
-    """For the tools that are new and have no label. `signatures` are the notes that hold their verified permissions."""
-    config = home.config()
-    signed = {
-        tool: note.data["permissions"] for note in signatures if "permissions" in note.data for tool in note.tools
-    }
+def label_notes(config: Config, record: ServerState, signed: dict[str, tuple[str, ...]]) -> list[ReviewNote]:
+    """Suggest labels for the tools that are new and have none. `signed` holds each tool's verified permissions."""
     known = {name for entry in record.baseline.accepted for name in entry.snapshot.tools} if record.baseline else ()
     groups: dict[tuple[str, ...], list[str]] = {}
     for name, tool in {name: tool for snapshot in record.current for name, tool in snapshot.tools.items()}.items():

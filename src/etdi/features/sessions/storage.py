@@ -11,7 +11,7 @@ import msgspec
 from etdi.core import jsontext
 from etdi.core.clock import Moment
 from etdi.core.errors import StoreError
-from etdi.features.sessions.session import Session
+from etdi.features.sessions.rules import Session
 from etdi.store.database import Database, Schema
 
 SCHEMA = Schema(

@@ -39,7 +39,7 @@ from etdi.store.home import Home, WatchedFile
 
 Der = tuple[bytes, ...]
 
-_EXPIRED = Denial(Code.SIGNATURE_EXPIRED, "A certificate behind this tool's signature has expired. Tell the user.")
+_EXPIRED = Denial(Code.SIGNATURE_EXPIRED, "A certificate behind this tool's signature has expired.")
 _SKEW = timedelta(minutes=5)  # or a responder whose clock is a second ahead would never be believed
 
 

@@ -34,7 +34,7 @@ def inspect(
                     raise ValueError("its key is not among those given")
                 claims = signed.authentic(key, text_hash)
             if signed.signature is None:
-                raise Denied(Denial(Code.SIGNATURE_MISSING, "This tool has no signature. Tell the user."))
+                raise Denied(Denial(Code.SIGNATURE_MISSING, "This tool has no signature."))
             if claims is None:
                 raise Denied(unsigned(signed.signature, None))
         except ValueError as cause:
@@ -42,7 +42,7 @@ def inspect(
         if served_by is not None:
             check_origin(claims, served_by)
         if contract not in (None, claims.api_contract_hash):
-            raise Denied(Denial(Code.API_CONTRACT_CHANGED, "That API contract is not the signed one. Tell the user."))
+            raise Denied(Denial(Code.API_CONTRACT_CHANGED, "That API contract is not the signed one."))
         return {"provider": claims.iss, "version": claims.version, "kid": signed.signature.kid}
 
     found: list[Object] = []
@@ -51,5 +51,5 @@ def inspect(
             found.append({"name": name, "code": None, "problem": None, **check(name)})
         except (Denied, Unavailable) as error:
             denial = notes.denial_of(error)
-            found.append({"name": name, "code": denial.code, "problem": notes.cause(denial)})
+            found.append({"name": name, "code": denial.code, "problem": denial.cause})
     return found

@@ -16,7 +16,7 @@ from etdi.store.home import Home
 if TYPE_CHECKING:
     from etdi.features.signing.certificates import Authorities
 
-REVOKED = Denial(Code.KEY_REVOKED, "The key that signed this tool has been revoked. Tell the user.")
+REVOKED = Denial(Code.KEY_REVOKED, "The key that signed this tool has been revoked.")
 
 
 class Keyring:

@@ -48,13 +48,8 @@ def denial_of(error: Denied | Unavailable) -> Denial:
     return error.denial if isinstance(error, Denied) else Denial.failure(str(error))
 
 
-def cause(denial: Denial) -> str:
-    """A reason without its last sentence, which speaks to the model."""
-    return denial.reason.rpartition(". ")[0] + "."
-
-
 def refused(denial: Denial, served_by: Sequence[str]) -> ReviewNote:
-    text = f"{cause(denial)} You can only exclude the tool ({denial.code})."
+    text = f"{denial.cause} You can only exclude the tool ({denial.code})."
     zh = f"{_PROBLEMS_ZH[denial.code]}。只能排除此工具（{denial.code}）。"
     actual = ", ".join(served_by) or "a local program, which matches no origin"
     quoted = f"served by {actual}" if denial.code is Code.ORIGIN_MISMATCH else ""
@@ -62,7 +57,7 @@ def refused(denial: Denial, served_by: Sequence[str]) -> ReviewNote:
 
 
 def blocked(denial: Denial) -> ReviewNote:
-    text = f"{cause(denial)} Calls are denied while that lasts, even if you accept ({denial.code})."
+    text = f"{denial.cause} Calls are denied while that lasts, even if you accept ({denial.code})."
     zh = f"{_PROBLEMS_ZH[denial.code]}。在此期间，即使接受，调用也会被拒绝（{denial.code}）。"
     return ReviewNote("signature", "strong", text, zh, data={"code": denial.code})
 

@@ -72,7 +72,7 @@ def accepting(home: Home, record: ServerState, excluded: frozenset[str]) -> None
     if refusals := [finding.refusal for finding in findings if finding.refusal]:
         raise Refused(
             f"nothing was accepted: {record.name} has a tool that can only be excluded ({refusals[0].code})."
-            f" {notes.cause(refusals[0])} The review names it."
+            f" {refusals[0].cause} The review names it."
         )
     # A version that was accepted before its provider was trusted joins the history now, as it leaves the baseline.
     history.extend(home.database, record.name, _baseline(verifier, record, config, but=verifier.history.keys()))
@@ -81,6 +81,13 @@ def accepting(home: Home, record: ServerState, excluded: frozenset[str]) -> None
         if finding.claims:
             accepted.setdefault(finding.tool, []).append(finding.claims)
     history.extend(home.database, record.name, accepted)
+
+
+def offered_permissions(home: Home, record: ServerState) -> dict[str, tuple[str, ...]]:
+    """What the verified signatures on show declare, by tool. It applies once they are accepted."""
+    verifier = Verifier(home, record.name, hurried=True)
+    findings = _findings(verifier, record, verifier.refresh())
+    return {finding.tool: finding.claims.permissions for finding, _ in findings if finding.claims}
 
 
 def accepted_permissions(home: Home, name: str) -> tuple[str, ...]:
@@ -121,7 +128,7 @@ def _findings(verifier: Verifier, record: ServerState, config: Config) -> Iterat
                 finding = _Finding(tool, accepted, refusal=notes.denial_of(error))
             if not (finding.claims or finding.refusal):
                 # One that was never signed can be accepted even where signatures are required. It only cannot run.
-                signature = verifier.signed(new.tools[tool]).signature
+                signature = verifier.signed(new, tool).signature
                 provider = signature.provider if signature else None
                 finding = _Finding(tool, accepted, None, provider, unsigned(signature, accepted) if accepted else None)
             yield finding, new

@@ -19,14 +19,15 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from etdi.core import limits
 from etdi.core.config import Config
 from etdi.core.config.signing import Contract
 from etdi.core.definitions.comparison import Comparison
 from etdi.core.definitions.normalise import SIGNATURE, meta
-from etdi.core.definitions.snapshot import Snapshot
+from etdi.core.definitions.snapshot import Kind, Snapshot
 from etdi.core.jsontext import Object
 from etdi.core.operations import Signer
-from etdi.core.verdict import ASK_FOR_REVIEW, Code, Denial, Denied
+from etdi.core.verdict import Code, Denial, Denied
 from etdi.features.signing import hashes, history, origins, versions
 from etdi.features.signing.claims import Claims
 from etdi.features.signing.keyring import Keyring
@@ -35,7 +36,7 @@ from etdi.net.cache import FetchCache
 from etdi.net.keys import PublicKey
 from etdi.store.home import Home
 
-_SNAPSHOTS_KEPT = 8
+_DEFINITIONS_KEPT = 2 * limits.LIST_ITEMS  # or a server that keeps changing would fill the memory
 
 
 class SignedDefinition(Struct, frozen=True, dict=True):
@@ -65,18 +66,18 @@ class SignedDefinition(Struct, frozen=True, dict=True):
             raise ValueError("the server's instructions or prompts are not the ones that were signed")
         # 5
         if claims.exp is not None and time.time() >= claims.exp:
-            raise _denied(Code.SIGNATURE_EXPIRED, "This tool's signature has expired. Tell the user.")
+            raise _denied(Code.SIGNATURE_EXPIRED, "This tool's signature has expired.")
         return claims
 
 
 def invalid(cause: ValueError) -> Denied:
-    return _denied(Code.SIGNATURE_INVALID, f"This tool's signature is invalid: {cause}. Tell the user.")
+    return _denied(Code.SIGNATURE_INVALID, f"This tool's signature is invalid: {cause}.")
 
 
 def check_origin(claims: Claims, served_by: Iterable[str]) -> None:
     # 6
     if claims.origins is not None and not origins.allows(claims.origins, served_by):
-        reason = "This tool was signed for another server than this one, which may be an impostor. Tell the user."
+        reason = "This tool was signed for another server than this one, which may be an impostor."
         raise _denied(Code.ORIGIN_MISMATCH, reason)
 
 
@@ -94,21 +95,22 @@ class Verifier:
         self._home, self._server = home, server
         self._answers = FetchCache(home.database, hurried=hurried)
         self._keyring = Keyring(home, self._answers)
+        self._text_hash: tuple[str, str | None] | None = None  # the last `server_hash`, by the text's digest
+        self._config: Config | None = None
         self._revision: tuple[int, int] | None = None
         self.history: dict[str, list[Claims]] = {}
-        self._known: dict[int, SignedDefinition] = {}  # by the identity of the definition, which each entry keeps alive
-        self._snapshots: dict[int, tuple[Snapshot, str | None]] = {}
+        self._known: dict[str, SignedDefinition] = {}  # by the definition's digest, so all connections share them
 
     def check(self, tool: str, standing: Comparison, served_by: tuple[str, ...]) -> Signer | None:
         """None if the tool counts as unsigned, and may. Raises `Denied`."""
         assert standing.current
-        config = self.refresh()
+        config = self._config or self.refresh()
         settings = config.server(self._server)
         accepted = self.accepted(tool, standing, config)
         claims = self.verified(tool, standing.current, served_by, config)
         if claims is None:
             if accepted or settings.signatures == "required":
-                raise Denied(unsigned(self.signed(standing.current.tools[tool]).signature, accepted))
+                raise Denied(unsigned(self.signed(standing.current, tool).signature, accepted))
             return None
         # 7
         change = versions.compare(claims, accepted) if accepted else None
@@ -125,23 +127,26 @@ class Verifier:
             self.check_contract(claims, settings.contract, config)
         return Signer(claims.iss, claims.sub, claims.version, claims.permissions, older)
 
-    def revoked(self, tools: dict[str, Object]) -> frozenset[str]:
-        """Those of `tools` that were signed with a key which the user has revoked."""
-        trust, found = self.refresh().trust, set()
-        for name, tool in tools.items():
+    def revoked(self, comparison: Comparison) -> frozenset[str]:
+        """The accepted tools that are signed with a key which the user has revoked."""
+        trust, found = (self._config or self.refresh()).trust, set()
+        for tool in comparison.accepted.tools:
+            # A definition that is unchanged may have been signed again, with a new key.
+            is_current = comparison.current and not comparison.check(Kind.TOOL, tool)
+            snapshot = comparison.current if comparison.current and is_current else comparison.accepted
             with suppress(ValueError):
-                if (signature := self.signed(tool).signature) and self._keyring.is_revoked(signature, trust):
-                    found.add(name)
+                if (signature := self.signed(snapshot, tool).signature) and self._keyring.is_revoked(signature, trust):
+                    found.add(tool)
         return frozenset(found)
 
     def refresh(self) -> Config:
-        if len(self._snapshots) > _SNAPSHOTS_KEPT:  # or a server that keeps changing would fill the memory
-            self._snapshots, self._known = {}, {}
+        """Read the configuration, the trusted keys and the version history again. Later checks go by this reading."""
         if (revision := self._home.database.revision()) != self._revision:
             self._keyring.reload()
             self.history = history.read(self._home.database, self._server)
             self._revision = revision
-        return self._home.config()
+        self._config = self._home.config()
+        return self._config
 
     def verified(self, tool: str, snapshot: Snapshot, served_by: tuple[str, ...], config: Config) -> Claims | None:
         """Checks 1 to 6."""
@@ -151,7 +156,7 @@ class Verifier:
 
     def authentic(self, tool: str, snapshot: Snapshot, config: Config) -> Claims | None:
         """Checks 1 to 5."""
-        signed, text_hash = self.signed(snapshot.tools[tool]), self._server_hash(snapshot)
+        signed, text_hash = self.signed(snapshot, tool), self._server_hash(snapshot)
         try:
             # 1. A token too damaged to name its provider may be in a trusted one's name, so it is invalid.
             if signed.signature is None or not self._keyring.trusts(signed.signature.provider, config.trust):
@@ -170,7 +175,7 @@ class Verifier:
         past = self.history.get(tool, ())
         if tool in standing.accepted.tools and tool not in standing.excluded:
             with suppress(ValueError):
-                signature = self.signed(standing.accepted.tools[tool]).signature
+                signature = self.signed(standing.accepted, tool).signature
                 if signature and self._keyring.trusts(signature.provider, config.trust):
                     return signature.claims
         return past[-1] if past else None
@@ -188,26 +193,31 @@ class Verifier:
             config.trust.grace_seconds,
         )
         if live != claims.api_contract_hash:
-            reason = "The backend's live API contract is not the one that its provider signed. Tell the user."
+            reason = "The backend's live API contract is not the one that its provider signed."
             raise _denied(Code.API_CONTRACT_CHANGED, reason)
 
-    def signed(self, definition: Object) -> SignedDefinition:
-        return self._known.get(id(definition)) or self._known.setdefault(id(definition), SignedDefinition(definition))
-
     def _server_hash(self, snapshot: Snapshot) -> str | None:
-        if (known := self._snapshots.get(id(snapshot))) is None:
-            known = self._snapshots[id(snapshot)] = snapshot, server_hash(snapshot)
+        if (known := self._text_hash) is None or known[0] != snapshot.text_digest:
+            known = self._text_hash = snapshot.text_digest, server_hash(snapshot)
         return known[1]
+
+    def signed(self, snapshot: Snapshot, tool: str) -> SignedDefinition:
+        digest = snapshot.exact_digest(tool)
+        if (known := self._known.get(digest)) is None:
+            if len(self._known) >= _DEFINITIONS_KEPT:
+                self._known = {}
+            known = self._known[digest] = SignedDefinition(snapshot.tools[tool])
+        return known
 
 
 def unsigned(signature: Signature | None, accepted: Claims | None) -> Denial:
     """For a tool that may not count as unsigned, and has no signature or one from a provider that is not trusted."""
     if signature is None:
         cause = "it was accepted as signed" if accepted else "signatures are required"
-        return Denial(Code.SIGNATURE_MISSING, f"This tool has no signature, though {cause}. Tell the user.")
+        return Denial(Code.SIGNATURE_MISSING, f"This tool has no signature, though {cause}.")
     if accepted and signature.provider != accepted.iss:
         return versions.denial(Code.PROVIDER_CHANGED)
-    return Denial(Code.PROVIDER_UNTRUSTED, f"This tool's provider is not one that the user trusts. {ASK_FOR_REVIEW}")
+    return Denial(Code.PROVIDER_UNTRUSTED, "This tool's provider is not one that the user trusts.")
 
 
 def _denied(code: Code, reason: str) -> Denied:

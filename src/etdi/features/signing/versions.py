@@ -1,6 +1,6 @@
 """How a validly signed tool compares with what the user accepted of it."""
 
-from etdi.core.verdict import ASK_FOR_REVIEW, Code, Denial
+from etdi.core.verdict import Code, Denial
 from etdi.features.signing.claims import Claims
 
 _REASONS = {
@@ -28,4 +28,4 @@ def compare(now: Claims, accepted: Claims) -> Code | None:
 
 
 def denial(code: Code) -> Denial:
-    return Denial(code, f"{_REASONS[code]} {ASK_FOR_REVIEW}")
+    return Denial(code, _REASONS[code])

@@ -1,12 +1,12 @@
-"""Tools that an identity provider vouches for, with a token in their definition."""
+"""Tools' tokens as a feature."""
 
 from pathlib import Path
 
 from etdi.core.config.remote import ToolToken
 from etdi.core.definitions.normalise import TOKEN, meta
-from etdi.core.jsontext import Object
-from etdi.core.operations import Signer
 from etdi.core.verdict import Code, Denial, Denied
+from etdi.gate.context import CallContext
+from etdi.gate.feature import Feature, Needs, ServerContext
 from etdi.net.basics import secret
 from etdi.net.oauth.claims import BadToken, check_tool
 from etdi.net.oauth.endpoints import ProviderError
@@ -14,27 +14,29 @@ from etdi.net.oauth.issuer import Issuer
 from etdi.store.home import Home
 
 
-class ToolTokens:
-    def __init__(self, home: Home, server: str) -> None:
-        self._home, self._server = home, server
-        self._issuer: tuple[ToolToken, Issuer] | None = None
+class ToolTokens(Feature):
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self._issuers: dict[str, tuple[ToolToken, Issuer]] = {}  # by server, with the settings that each was made from
 
-    def check(self, definition: Object, signer: Signer | None) -> None:
-        """Where the user has named no issuer, a token proves nothing, and counts as none."""
-        settings = self._home.config().server(self._server).token
-        if settings is None:
+    def prepare(self, server: ServerContext) -> Needs:
+        return Needs(may_wait=True)
+
+    def check(self, call: CallContext) -> None:
+        settings, signer = call.settings.token, call.signer
+        if settings is None or not (call.operation.is_call and call.definition):
             return
-        token = meta(definition).get(TOKEN)
-        subject = settings.subject or (signer.tool_id if signer else str(definition.get("name")))
+        token = meta(call.definition).get(TOKEN)
+        subject = settings.subject or (signer.tool_id if signer else call.operation.name)
         try:
             if not isinstance(token, str):
                 raise BadToken("the tool carries no token")
-            check_tool(self._verifier(settings).verify(token), subject, signer.scopes if signer else ())
+            check_tool(self._issuer(call.server, settings).verify(token), subject, signer.scopes if signer else ())
         except (BadToken, ProviderError) as error:
-            raise Denied(Denial(Code.TOKEN_INVALID, f"Its identity is not proven: {error}. Tell the user.")) from None
+            raise Denied(Denial(Code.TOKEN_INVALID, f"Its identity is not proven: {error}.")) from None
 
-    def _verifier(self, settings: ToolToken) -> Issuer:
-        if self._issuer is None or self._issuer[0] != settings:
+    def _issuer(self, server: str, settings: ToolToken) -> Issuer:
+        if server not in self._issuers or self._issuers[server][0] != settings:
             client = None
             if settings.client_id and settings.client_secret_env:
                 client = settings.client_id, secret(settings.client_secret_env, "introspection")
@@ -44,8 +46,11 @@ class ToolTokens:
                 jwks_url=settings.jwks_url,
                 introspection=client,
                 max_lifetime=settings.max_token_seconds,
-                setting=f"servers.{self._server}.token.max_token_seconds",
-                ca_file=settings.ca_file and str(self._home.path / Path(settings.ca_file).expanduser()),
+                setting=f"servers.{server}.token.max_token_seconds",
+                ca_file=settings.ca_file and str(self.home.path / Path(settings.ca_file).expanduser()),
             )
-            self._issuer = settings, issuer
-        return self._issuer[1]
+            self._issuers[server] = settings, issuer
+        return self._issuers[server][1]
+
+
+FEATURE = ToolTokens

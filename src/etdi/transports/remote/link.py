@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import time
 from contextlib import suppress
 
@@ -15,12 +14,12 @@ from etdi.transports.remote.events import Events, Overlong
 from etdi.transports.remote.sse import Sse
 from etdi.transports.remote.streamable import Forgotten, HttpError, Streamable, pause
 from etdi.transports.remote.traffic import Outgoing, Traffic
-from etdi.wire.messages import as_id, encode, member
+from etdi.wire.messages import INITIALIZED, INITIALIZED_LINE, as_id, encode, member
+from etdi.wire.server import FIRST_OWN_ID
 
 log = logging.getLogger("etdi")
 
 PARALLEL_REQUESTS = 512  # each holds a connection; more wait their turn
-_INITIALIZED = "notifications/initialized"
 _RENEW_SECONDS = 20.0
 _CLOSE_SECONDS = 1.0
 
@@ -35,6 +34,7 @@ class RemoteLink:
         self._tasks: dict[asyncio.Task[None], Outgoing] = {}
         self._turns = asyncio.Semaphore(PARALLEL_REQUESTS)
         self._handshake = asyncio.Lock()  # separate POSTs keep no order, and a handshake must come first
+        self._is_interrupted = asyncio.Event()
         self._hello: Outgoing | None = None
         self._settings: dict[str, Outgoing] = {}  # what the host has asked of the session, to ask of the next one
 
@@ -71,7 +71,7 @@ class RemoteLink:
 
     async def _carry(self, message: Outgoing, traffic: Traffic) -> None:
         try:
-            if message.method in ("initialize", _INITIALIZED):
+            if message.method in ("initialize", INITIALIZED):
                 async with self._handshake:
                     await self._greet(message, traffic)
             elif not message.method:  # a handshake may be waiting for this response
@@ -92,7 +92,7 @@ class RemoteLink:
                 traffic.receiver.lost(message.id, _reason(error))
 
     async def _greet(self, message: Outgoing, traffic: Traffic) -> None:
-        if message.method == _INITIALIZED:
+        if message.method == INITIALIZED:
             await self._transport.send(message)
             return
         await self._replace_transport(traffic)
@@ -154,7 +154,7 @@ class RemoteLink:
                 version = (await self._repeat(hello, traffic)).result.get("protocolVersion")
                 if version != hello.result.get("protocolVersion"):
                     raise ServerError("the server has ended its session, and refuses a new one on the same terms")
-                await self._transport.send(Outgoing(encode({"method": _INITIALIZED})))
+                await self._transport.send(Outgoing(INITIALIZED_LINE))
                 for setting in list(self._settings.values()):
                     await self._repeat(setting, traffic)
         except BaseException:
@@ -163,7 +163,7 @@ class RemoteLink:
 
     async def _repeat(self, request: Outgoing, traffic: Traffic) -> Outgoing:
         """Under an id that nobody waits for, so that the answer reaches no host."""
-        identity = f"etdi-{os.urandom(8).hex()}"
+        identity = FIRST_OWN_ID - 1  # an integer, as some servers take no other, and below those of the relay
         again = Outgoing(encode({"id": identity, "method": request.method, "params": request.params}))
         traffic.open[identity] = again
         try:
@@ -175,7 +175,11 @@ class RemoteLink:
     def _remember(self, message: Outgoing) -> None:
         if message.method == "resources/unsubscribe":
             self._settings.pop(f"resources/subscribe {message.params.get('uri')}", None)
-        elif message.method in ("logging/setLevel", "resources/subscribe") and "result" in (message.answer or {}):
+        elif (
+            message.method in ("logging/setLevel", "resources/subscribe")
+            and message.answer
+            and not message.answer.is_error
+        ):
             self._settings[f"{message.method} {message.params.get('uri')}"] = message
 
     async def _replace_transport(self, traffic: Traffic) -> None:
@@ -186,11 +190,16 @@ class RemoteLink:
         if self._traffic:
             (self._traffic.flowing.clear if paused else self._traffic.flowing.set)()
 
-    async def close(self) -> None:
+    def interrupt(self) -> None:
+        """A remote server has no process to signal, so its open requests are given up."""
+        self._is_interrupted.set()
+
+    async def close(self, seconds: float) -> None:
         if self._traffic is None:
             return
         self._traffic = None
         try:
+            await self._finish_calls(seconds)
             if notices := [task for task, message in self._tasks.items() if message.id is None]:
                 await asyncio.wait(notices, timeout=_CLOSE_SECONDS)  # a last cancellation should still arrive
             for task in self._tasks:
@@ -200,6 +209,17 @@ class RemoteLink:
             await self._transport.close()
         finally:
             await self._client.close()
+
+    async def _finish_calls(self, seconds: float) -> None:
+        """Wait for the answers to calls that are running, which a script that has closed its pipe still reads."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and not self._is_interrupted.is_set():
+            calls = [
+                task for task, message in self._tasks.items() if message.method == "tools/call" and message.unanswered
+            ]
+            if not calls:
+                return
+            await asyncio.wait(calls, timeout=0.1)
 
 
 def _reason(error: Exception) -> str:

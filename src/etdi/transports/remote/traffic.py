@@ -13,6 +13,8 @@ from etdi.transports.link import Receiver
 from etdi.transports.remote.client import Response, chunks
 from etdi.transports.remote.events import Events
 from etdi.wire import envelopes, mirror
+from etdi.wire.classify import ServerReply, classify
+from etdi.wire.envelopes import Reply
 from etdi.wire.messages import VERSION, Id, as_id, member
 
 log = logging.getLogger("etdi")
@@ -29,7 +31,7 @@ class Outgoing:
         self.params = member(message, "params")
         meta = member(self.params, "_meta")
         self.version = str(meta[VERSION]) if VERSION in meta and self.method != "initialize" else None  # if stateless
-        self.answer: envelopes.Members | None = None
+        self.answer: Reply | None = None
         self.task: asyncio.Task[None] | None = None
         self.on_answer: Callable[[], object] = bool
 
@@ -39,7 +41,8 @@ class Outgoing:
 
     @property
     def result(self) -> Object:
-        return member({"result": envelopes.value((self.answer or {}).get("result"))}, "result")
+        value = envelopes.value(self.answer.body) if self.answer and not self.answer.is_error else None
+        return value if isinstance(value, dict) else {}
 
 
 class Traffic:
@@ -65,26 +68,25 @@ class Traffic:
                     self.deliver(event.data)
 
     def deliver(self, data: bytes) -> None:
-        parts = envelopes.members(data)
-        if parts is None and data.lstrip().startswith(b"["):
+        found = classify(data)
+        if found is None and data.lstrip().startswith(b"["):
             for line in _batch(data):
                 self.deliver(line)
             return
-        if parts and "method" not in parts and ("result" in parts or "error" in parts):
-            request = as_id(envelopes.value(parts.get("id")))
-            if request is not None and (message := self.open.pop(request, None)):
-                message.answer = parts
-                message.on_answer()
-                if message.version and message.method == "tools/list" and "result" in parts:
-                    data = self._learn(parts) or data
+        if isinstance(found, ServerReply) and (message := self.open.pop(found.id, None)):
+            message.answer = found.reply
+            message.on_answer()
+            is_stateless_list = message.version and message.method == "tools/list" and not found.reply.is_error
+            if is_stateless_list and (valid := self._learn(found.reply.body)):
+                data = Reply(valid).to(found.id)
         self.receiver.receive(data)
 
-    def _learn(self, parts: envelopes.Members) -> bytes | None:
+    def _learn(self, result: bytes) -> bytes | None:
         """Note which arguments are mirrored. Returns the list without the tools that a client must drop, if any."""
-        if not (self._mirrors or mirror.ANNOTATION.encode() in parts["result"]):
+        if not (self._mirrors or mirror.ANNOTATION.encode() in result):
             return None
         try:
-            page = jsontext.parse(parts["result"])
+            page = jsontext.parse(result)
             declared = [(tool, str(tool["name"]), mirror.declared(tool)) for tool in page["tools"]]
         except (ValueError, LookupError, TypeError):
             return None  # the lister refuses it
@@ -98,7 +100,7 @@ class Traffic:
             self._warned = True
             dropped = [name[:128] for _, name, mirrors in declared if mirrors is None]
             log.warning("left out the tools with an invalid %s: %a", mirror.ANNOTATION, dropped[:20])
-        return envelopes.join(parts | {"result": jsontext.compact(page | {"tools": valid}).encode()})
+        return jsontext.compact(page | {"tools": valid}).encode()
 
 
 def _batch(data: bytes) -> list[bytes]:

@@ -5,6 +5,7 @@ import sys
 import click
 
 from etdi.store.home import Home
+from etdi.ui.console import static_page
 
 
 @click.group()
@@ -18,5 +19,5 @@ def bridge(home: Home) -> None:
     """Answer the Bundle on stdio. DSH starts this."""
     from etdi.entrances.dsh.bridge import Bridge
 
-    for reply in Bridge(home).serve(sys.stdin.buffer):
+    for reply in Bridge(home, static_page.render).serve(sys.stdin.buffer):
         print(reply, flush=True)

@@ -12,12 +12,14 @@ from etdi.core.definitions.state import ServerState
 from etdi.core.errors import ServerError, UsageError
 from etdi.core.visible import visible
 from etdi.entrances import capture
-from etdi.entrances.routes import plan
+from etdi.entrances.routes import find_route
+from etdi.gate.launch import Route
+from etdi.gate.pipeline import Features
 from etdi.review import lockfile
 from etdi.review.overview import Overview
 from etdi.review.problems import faults, problems
 from etdi.store.home import Home
-from etdi.transports.target import Route, Stderr, Target
+from etdi.transports.target import Stderr, Target
 from etdi.ui import terminal
 from etdi.ui.cli.common import (
     counts_as_person,
@@ -129,8 +131,9 @@ def _compare(
     """List the server, and return how it differs from the lock. One view of each locked snapshot is enough."""
 
     def planned(stderr: Stderr) -> Route:
-        found, accepted = plan(home, name, target, stderr, review=start_changed), home.servers.get(name).baseline
-        if accepted and accepted.source != found.source and not start_changed:
+        found = find_route(Features(home), name, target, stderr, review=start_changed)
+        accepted = home.servers.get(name).baseline
+        if accepted and accepted.source != found.running.source and not start_changed:
             what = "URL" if target.url else "code"
             raise ServerError(f"its {what} has changed since it was accepted, so it was not started; review it first")
         return found

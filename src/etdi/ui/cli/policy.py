@@ -12,11 +12,13 @@ from etdi.core.definitions.comparison import Comparison
 from etdi.core.definitions.normalise import SIGNATURE, meta
 from etdi.core.errors import ConfigError, UsageError
 from etdi.core.jsontext import Object
-from etdi.core.operations import CallContext, Caller, Operation, Signer
+from etdi.core.operations import Caller, Operation, Signer
 from etdi.core.verdict import Denied
-from etdi.features.policy import engines, explanation, folder
+from etdi.features.policy import engines, explanation
 from etdi.features.policy.context import Given
 from etdi.features.policy.decider import Decider
+from etdi.gate.context import CallContext
+from etdi.store import policy_files
 from etdi.store.audit import Filter
 from etdi.store.home import Home
 from etdi.ui import terminal
@@ -42,27 +44,29 @@ def check(home: Home, strict: bool, as_json: bool) -> None:
     from etdi.features.policy.lint import PolicyFinding, findings
     from etdi.features.policy.rules import Rule
 
-    config, path = home.config(), home.path / folder.FOLDER
+    config, path = home.config(), home.path / policy_files.FOLDER
     if config.policy.engine != "cedar":
         raise UsageError(f'engine = "{config.policy.engine}" keeps its policies elsewhere; try them with `policy test`')
     found, rules, files = [], list[Rule](), {}
     try:
-        files = folder.read(path)
+        files = policy_files.read(path)
         rules, errors = engines.parse(files)
         found += [PolicyFinding("error", error.where, error.policy, error.problem) for error in errors]
         found += findings(rules, accepted_tools(home), config)
         found += [
             PolicyFinding("warning", name, None, "not read: its name must end in .cedar")
-            for name in folder.strays(path)
+            for name in policy_files.strays(path)
         ]
         engines.verify(home.path, config.policy, files)
     except ConfigError as error:
-        found.append(PolicyFinding("error", folder.FOLDER, None, str(error)))
+        found.append(PolicyFinding("error", policy_files.FOLDER, None, str(error)))
     if not found and not any(rule.tree["effect"] == "permit" for rule in rules):
         if files:
-            found.append(PolicyFinding("warning", folder.FOLDER, None, "there is no permit, so every call is denied"))
+            found.append(
+                PolicyFinding("warning", policy_files.FOLDER, None, "there is no permit, so every call is denied")
+            )
         elif "strict" in config.profiles:
-            found.append(PolicyFinding("error", folder.FOLDER, None, engines.NEEDS_POLICY))
+            found.append(PolicyFinding("error", policy_files.FOLDER, None, engines.NEEDS_POLICY))
     wrong = sum(finding.level == "error" for finding in found)
     failed = bool(found if strict else wrong)
     if as_json:
@@ -85,9 +89,9 @@ def test(home: Home, tables: tuple[Path, ...], as_json: bool) -> None:
     """Run tables of expected decisions. The default is policies/tests.toml."""
     from etdi.features.policy import cases
 
-    results, deciders = [], dict[str, Decider]()
-    for path in tables or [home.path / folder.FOLDER / _TESTS]:
-        table, definitions = cases.parse(folder.text(path), str(path))
+    results, decider = [], Decider(home)
+    for path in tables or [home.path / policy_files.FOLDER / _TESTS]:
+        table, definitions = cases.parse(policy_files.text(path), str(path))
         for case in table:
             server, _, tool = case.tool.partition("/")
             if case.tool in definitions:
@@ -96,10 +100,10 @@ def test(home: Home, tables: tuple[Path, ...], as_json: bool) -> None:
                 definition, signer = _accepted(home, server, tool)
             signer = case.signed.signer(tool) if case.signed else signer
             call = Operation(tool, case.arguments, {}, "")
-            facts = CallContext(server, call, Caller(), definition, signer, None, None)
-            ruling = deciders.setdefault(server, Decider(home, server)).rule(home.config(), facts, case)
+            facts = CallContext(server, call, Caller(), definition, signer, config=home.config())
+            ruling = decider.rule(facts, case)
             if not (ruling.source or ruling.denial):
-                raise UsageError(f"there is no policy to test: no .cedar file in {home.path / folder.FOLDER}")
+                raise UsageError(f"there is no policy to test: no .cedar file in {home.path / policy_files.FOLDER}")
             results.append({"file": str(path), "name": case.name, "problem": case.mismatch(ruling)})
     failures = [result for result in results if result["problem"]]
     if as_json:
@@ -135,13 +139,13 @@ def explain(home: Home, subject: str | None, arguments: str | None, settings: tu
     if call:
         definition, signer = _accepted(home, server, tool)
         facts = CallContext(
-            server, call, Caller(record.get("user", "") if record else ""), definition, signer, None, None
+            server, call, Caller(record.get("user", "") if record else ""), definition, signer, config=home.config()
         )
         try:
             given = msgspec.convert(explanation.given(record, settings), Given)
         except msgspec.ValidationError as error:
             raise UsageError(f"--set: {error}") from None
-        report["now"] = explanation.ruled(Decider(home, server).rule(home.config(), facts, given))
+        report["now"] = explanation.ruled(Decider(home).rule(facts, given))
     if as_json:
         print_json(report)
         return
@@ -172,8 +176,8 @@ def sign(home: Home, key_file: Path, days: int | None) -> None:
     from etdi.features.policy import signature
     from etdi.ui.cli.key import load, unlocked
 
-    path = home.path / folder.FOLDER
-    files = folder.read(path)
+    path = home.path / policy_files.FOLDER
+    files = policy_files.read(path)
     if not files:
         raise UsageError(f"there is no .cedar file in {path}")
     if errors := engines.parse(files)[1]:
@@ -181,8 +185,8 @@ def sign(home: Home, key_file: Path, days: int | None) -> None:
     with unlocked(load(key_file)) as key:
         now = int(time.time())
         token = signature.sign(files, key, now, now + days * 86_400 if days else None)
-    (path / folder.SIGNATURE).write_text(token + "\n", encoding="ascii")
-    click.echo(f"Signed {count(len(files), 'file')} with the key {key.public.kid}: {path / folder.SIGNATURE}")
+    (path / policy_files.SIGNATURE).write_text(token + "\n", encoding="ascii")
+    click.echo(f"Signed {count(len(files), 'file')} with the key {key.public.kid}: {path / policy_files.SIGNATURE}")
 
 
 def _say(kind: str, line: str) -> None:

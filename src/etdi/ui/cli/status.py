@@ -9,7 +9,7 @@ from rich.text import Text
 from etdi.core.definitions.diff import of_record, without_new_text
 from etdi.core.definitions.state import State
 from etdi.core.jsontext import Object
-from etdi.features.policy.status import describe
+from etdi.gate.pipeline import Features
 from etdi.review.overview import Overview, is_waiting
 from etdi.review.problems import faults, problems
 from etdi.store.home import Home
@@ -28,7 +28,10 @@ def status(home: Home, as_json: bool) -> None:
     """
     overview = Overview.read(home)
     found = problems(home, overview)
-    report = {**overview.status(), "policy": describe(home)}
+    report = {
+        **overview.status(),
+        **{key: value for feature in Features(home) for key, value in feature.status().items()},
+    }
     for server in report["servers"]:
         server["problems"] = found[server["name"]]
     if as_json:
@@ -48,6 +51,8 @@ def _show(overview: Overview, report: Object) -> None:
             for key, label in (("blocked_by", "blocked by"), ("excluded", "excludes"))
             if server[key]
         ]
+        if server["recheck_seconds"]:
+            notes.append(f"a call may rely on a list up to {server['recheck_seconds']:g} seconds old")
         state = Text(server["state"], definitions.STATE_STYLES[State(server["state"])])
         if any(problem.is_fault for problem in server["problems"]):
             state = Text(f"{server['state']}, but calls are denied", "red")

@@ -3,10 +3,11 @@
 import time
 
 from etdi.core.jsontext import Object
+from etdi.core.notes import Problem
 from etdi.features.approvals.requests import Approvals
 from etdi.features.monitoring import tree
 from etdi.features.policy.status import describe
-from etdi.review.problems import Problem, faults, problems
+from etdi.review.problems import faults, problems
 from etdi.store.alerts import Alerts
 from etdi.store.audit import Filter
 from etdi.store.home import Home

@@ -1,0 +1,146 @@
+"""Taking a connection's requests to the gate, and the gate's verdicts back to the relay."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from etdi.core.definitions.comparison import Comparison
+from etdi.core.operations import Outcome
+from etdi.core.verdict import Denial, Denied
+from etdi.entrances.approving import ApprovalFlow
+from etdi.features.approvals.requests import Pending
+from etdi.gate.context import NeedsApproval, Permit
+from etdi.gate.pipeline import Pipeline
+from etdi.wire import envelopes
+from etdi.wire.envelopes import Reply
+from etdi.wire.exchange import Exchange
+from etdi.wire.states import RequestState
+from etdi.wire.terms import Terms
+
+if TYPE_CHECKING:
+    from etdi.entrances.connection import Connection
+
+Approver = Callable[[Pending], Awaitable[bool | None]]  # asks a person; None if nobody could be asked
+Admission = list[Permit] | NeedsApproval | Denial  # of all the operations of one request
+
+_FRESH_SECONDS = 0.005  # the home is read after a request arrives, and again if its lists took longer than this
+_FLUSH_SECONDS = 0.02
+
+
+class Decisions:
+    def __init__(self, connection: "Connection") -> None:
+        self._connection, self._relay, self._gate = connection, connection.relay, connection.gate
+        self._permits: dict[Exchange, list[Permit]] = {}
+        self._terms_of: Pipeline | None = None
+        self._is_flush_due = False
+
+    @cached_property
+    def _approvals(self) -> ApprovalFlow:
+        return ApprovalFlow(self._connection)
+
+    def update_terms(self) -> bool:
+        """Give the relay the settings of the gate's latest pipeline. Returns whether they have changed."""
+        pipeline, before = self._gate.pipeline, self._relay.terms
+        if pipeline is None or pipeline is self._terms_of:
+            return False
+        self._terms_of, settings = pipeline, pipeline.server.settings
+        self._relay.terms = Terms(
+            settings.scope != "tool", settings.recheck_seconds, pipeline.may_ask, settings.host != "dsh"
+        )
+        return self._relay.terms != before
+
+    def decide(self, exchange: Exchange) -> None:
+        """Answer `Decide`. This is the one way by which a request reaches a server."""
+        if exchange.state is not RequestState.DECIDING:  # it was cancelled a moment ago
+            return
+        now = time.monotonic()
+        since = max(exchange.arrived, now - _FRESH_SECONDS)
+        comparison = self._connection.baselines.compare(exchange.lists.live, since, record=True)
+        self._relay.compared(exchange.lists, comparison)
+        self.update_terms()
+        if not exchange.operations:
+            self._relay.allow(exchange, exchange.request.line)
+        elif not exchange.terms.lists_as(self._relay.terms):
+            self._relay.list_again(exchange, now)
+        elif self._gate.pipeline and self._gate.pipeline.may_wait:
+            admitting = asyncio.get_running_loop().run_in_executor(None, self._admit, exchange, comparison)
+            admitting.add_done_callback(partial(self._conclude_later, exchange))
+        else:
+            self._conclude(exchange, self._admit(exchange, comparison))
+
+    def _admit(self, exchange: Exchange, comparison: Comparison) -> Admission:
+        caller, first = exchange.sender.caller, exchange.operations[0]
+        try:
+            if exchange.failure:
+                raise Denied(comparison.block or Denial.failure(str(exchange.failure)))
+            if exchange.request.resumes_approval:
+                self._approvals.resume(exchange)
+        except Exception as error:
+            return self._gate.deny(self._gate.context(first, comparison, caller), Denial.of(error))
+        permits: list[Permit] = []
+        for operation in exchange.operations:
+            verdict = self._gate.admit(operation, comparison, caller, exchange.approval)
+            if not isinstance(verdict, Permit):
+                self._finish_all(permits, Outcome(True, "cancelled"))
+                return verdict
+            permits.append(verdict)
+        return permits
+
+    def _conclude_later(self, exchange: Exchange, admitting: "asyncio.Future[Admission]") -> None:
+        if not admitting.cancelled():
+            self._conclude(exchange, admitting.result())
+            self._connection.perform_effects()
+
+    def _conclude(self, exchange: Exchange, admission: Admission) -> None:
+        if exchange.approval and not (isinstance(admission, NeedsApproval) and exchange.is_unsent):
+            self._approvals.end(exchange.approval)
+        if exchange.state is not RequestState.DECIDING:  # it was cancelled while the checks ran
+            if isinstance(admission, list):
+                self._permits[exchange] = admission
+                self.finish(exchange, Outcome(True, "cancelled"))
+        elif isinstance(admission, list):
+            self._permits[exchange], exchange.sender.denial = admission, None
+            request, meta = exchange.request, admission[0].call.meta
+            self._relay.allow(exchange, envelopes.edited(request, {}, meta).line if meta else request.line)
+        elif isinstance(admission, NeedsApproval):
+            self._relay.await_approval(exchange)
+            self._approvals.start(exchange, admission.call)
+        else:
+            exchange.sender.denial = admission
+            self._relay.deny(exchange, admission)
+
+    def abandon(self, exchange: Exchange) -> None:
+        """Answer `Abandoned`."""
+        if exchange.approval:
+            self._approvals.abandon(exchange)
+
+    def inspect(self, exchange: Exchange, source: Exchange, reply: Reply) -> None:
+        """Answer `Inspect`."""
+        if exchange.state is not RequestState.INSPECTING:
+            return
+        for permit in () if reply.lost else self._permits.get(source, ()):
+            passed = self._gate.inspect(permit, reply.body)
+            if isinstance(passed, Denial):
+                self._relay.inspected(exchange, reply, passed)
+                return
+            reply = reply if passed is reply.body else Reply(passed, reply.is_error)
+            if permit.call.reasons and exchange is source and exchange.request.stateless:
+                reply = self._approvals.carry_over(permit.call, reply)
+        self._relay.inspected(exchange, reply)
+
+    def finish(self, exchange: Exchange, outcome: Outcome) -> None:
+        """Answer `Finished`."""
+        self._finish_all(self._permits.pop(exchange, []), outcome)
+        if not self._is_flush_due:
+            self._is_flush_due = True
+            asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self._flush)
+
+    def _finish_all(self, permits: list[Permit], outcome: Outcome) -> None:
+        for permit in permits:
+            self._gate.finish(permit, outcome)
+
+    def _flush(self) -> None:
+        self._is_flush_due = False
+        self._gate.flush()

@@ -1,0 +1,35 @@
+"""The baseline as a feature."""
+
+from collections.abc import Iterator
+
+from etdi.core.definitions.comparison import Comparison
+from etdi.core.notes import Problem, ReviewNote
+from etdi.core.verdict import Code, Denied
+from etdi.features.baseline.rules import denial_of
+from etdi.gate.context import CallContext
+from etdi.gate.feature import Feature, ServerContext, ServerUnderReview
+
+
+class BaselineCheck(Feature):
+    def check(self, call: CallContext) -> None:
+        if denial := denial_of(call.operation, call.comparison, vouched=bool(call.signer and call.signer.older)):
+            raise Denied(denial)
+
+    def problems(self, server: ServerContext, comparisons: list[Comparison]) -> Iterator[Problem]:
+        for comparison in comparisons:
+            if comparison.block:
+                yield Problem(comparison.block.code, comparison.block.cause)
+            elif comparison.waiting:
+                yield Problem(Code.BASELINE_DRIFT, "Some of its definitions have changed since the last review.")
+        if server.state.start_failure:
+            yield Problem(Code.GATEWAY_ERROR, f"The last attempt to start it failed: {server.state.start_failure}")
+
+    def notes(self, server: ServerUnderReview) -> Iterator[ReviewNote]:
+        ambiguous = tuple(dict.fromkeys(tool for snapshot in server.state.current for tool in snapshot.ambiguous))
+        if ambiguous:
+            text = "The server lists two different tools under each of these names. They stay hidden and denied."
+            zh = "服务器在这些名称下各列出了两个不同的工具。它们会保持隐藏并被拒绝。"
+            yield ReviewNote("definition", "warning", text, zh, ambiguous)
+
+
+FEATURE = BaselineCheck

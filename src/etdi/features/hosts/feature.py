@@ -1,0 +1,22 @@
+"""Hosts' files as a feature: noticing a server that has left one, and what `etdi doctor` finds in them."""
+
+from collections.abc import Iterator
+
+from etdi.core.notes import Finding
+from etdi.features.hosts import checkup, dsh_bundle, known, plans, removals
+from etdi.gate.feature import Feature
+
+
+class Hosts(Feature):
+    def catch_up(self) -> bool:
+        return removals.notice(self.home)
+
+    def findings(self) -> Iterator[Finding]:
+        yield from checkup.host_findings(self.home)
+        if known.dsh_home().is_dir():
+            plan = plans.protecting(self.home, known.place_of(known.dsh_patch()), plans.Names(self.home, []))
+            if any(step.action == "install" for step in plan.steps) or not (plan.problem or dsh_bundle.is_current()):
+                yield "DSH's Bundle is missing or out of date", "etdi protect"
+
+
+FEATURE = Hosts

@@ -1,0 +1,15 @@
+"""Monitoring as a feature: the background work that a gateway does for the alerts and the audit log."""
+
+from etdi.features.monitoring.retention import prune_in_background
+from etdi.gate.feature import Feature, ServerContext
+
+
+class Monitoring(Feature):
+    def upkeep(self, server: ServerContext) -> None:
+        if server.config.alerts.webhook:
+            self.home.alerts.outbox.start()
+        if server.config.audit.prunes:
+            prune_in_background(self.home.path)
+
+
+FEATURE = Monitoring

@@ -1,0 +1,52 @@
+"""Policy as a feature."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from etdi.core.definitions.comparison import Comparison
+from etdi.core.jsontext import Object
+from etdi.core.notes import Finding, Problem
+from etdi.core.verdict import Code
+from etdi.features.policy.decider import Decider
+from etdi.features.policy.status import describe
+from etdi.gate.context import CallContext
+from etdi.gate.feature import Feature, Needs, ServerContext
+from etdi.store.home import Home
+
+
+class PolicyCheck(Feature):
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self._decider = Decider(home)
+
+    def prepare(self, server: ServerContext) -> Needs:
+        self._decider.generation = server.generation
+        sessions = ("sessions",) if self._decider.reads_session(server.config) else ()
+        return Needs(may_wait=server.config.policy.slow, may_ask=True, features=sessions)
+
+    def check(self, call: CallContext) -> None:
+        if call.nested_caller and call.nested_caller.user:  # a tool that has signed in must pass as itself too
+            call.needs_approval(self._decider.check(replace(call, caller=call.nested_caller)))
+        call.needs_approval(self._decider.check(call))
+
+    def problems(self, server: ServerContext, comparisons: list[Comparison]) -> Iterator[Problem]:
+        policy = describe(self.home)
+        if policy["problem"] and (server.is_strict or (policy["in_force"] and not policy["dry_run"])):
+            yield Problem(Code.POLICY_ERROR, policy["problem"])
+
+    def status(self) -> dict[str, Object]:
+        return {"policy": describe(self.home)}
+
+    def findings(self) -> Iterator[Finding]:
+        from etdi.features.policy.doctor import findings  # it imports Cedar, which a policy service does without
+
+        policy = describe(self.home)
+        if policy["problem"]:
+            yield policy["problem"], "correct the policy, and check it with: etdi policy check"
+        if policy["dry_run"]:
+            yield "the policy is in a dry run, so it denies nothing", "remove `dry_run` from [policy] in etdi.toml"
+        yield from findings(self.home)
+
+
+FEATURE = PolicyCheck

@@ -1,0 +1,60 @@
+"""The sandbox as a feature."""
+
+import shlex
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from etdi.core.definitions.comparison import Comparison
+from etdi.core.notes import Finding, Problem, ReviewNote
+from etdi.core.verdict import Code
+from etdi.features.pinning.commands import program_name
+from etdi.features.pinning.launch import PinnedPlan
+from etdi.features.pinning.rules import CodePin
+from etdi.features.sandbox import doctor, proposal
+from etdi.features.sandbox.grants import Grants
+from etdi.features.sandbox.link import ConfinedProcess
+from etdi.features.sandbox.plan import sandbox_for
+from etdi.gate.feature import Feature, ServerContext, ServerUnderReview
+from etdi.gate.launch import LaunchPlan
+
+
+class Sandboxing(Feature):
+    def launch(self, plan: LaunchPlan) -> LaunchPlan:
+        assert isinstance(plan, PinnedPlan) and plan.context and plan.found, "the pin has found the server's code"
+        sandbox = sandbox_for(self.home, plan.name, plan.context, plan.found)
+        return replace(plan, link=ConfinedProcess(self.home, plan.name, sandbox, plan.stderr, plan.channel))
+
+    def notes(self, server: ServerUnderReview) -> Iterator[ReviewNote]:
+        pin = CodePin.of(server.state.source)
+        if "url" not in server.state.source and (pin or not server.settings.pin):  # otherwise etdi did not start it
+            yield self._note(server, pin)
+
+    def _note(self, server: ServerUnderReview, pin: CodePin | None) -> ReviewNote:
+        settings = server.settings
+        permissions = [*settings.permissions, *proposal.signed(self.home, server.state)]
+        if settings.sandbox:
+            text, zh = "It runs in a sandbox, with its own code and a private temporary folder.", "它在沙箱中运行。"
+        elif pin and program_name(pin.launcher) in ("docker", "podman", "nerdctl"):
+            return ReviewNote(
+                "sandbox", "info", "Its container's options decide what it can reach.", "其权限由容器选项决定。"
+            )
+        else:
+            permissions += proposal.from_target(proposal.known_target(self.home, server.name))
+            command = shlex.join(["etdi", "sandbox", server.name])
+            text = f"It runs with all your rights. `{command}` would confine it."
+            zh = f"它以你的全部权限运行。可用 `{command}` 加以限制。"
+        if words := Grants.of(permissions).in_words():
+            text += f" It {'may' if settings.sandbox else 'could then'} only: {'; '.join(en for en, _ in words)}."
+            zh += f"在沙箱中，它只能：{'；'.join(chinese for _, chinese in words)}。"
+        return ReviewNote("sandbox", "info", text, zh, data={"sandbox": settings.sandbox, "permissions": permissions})
+
+    def problems(self, server: ServerContext, comparisons: list[Comparison]) -> Iterator[Problem]:
+        if server.settings.sandbox:
+            yield from (Problem(Code.GATEWAY_ERROR, problem) for problem, _ in doctor.findings(self.home, server.name))
+
+    def findings(self) -> list[Finding]:
+        return doctor.findings(self.home)
+
+
+FEATURE = Sandboxing

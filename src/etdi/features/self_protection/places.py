@@ -1,0 +1,128 @@
+"""Following a path through the file system, to see whether it leads to a guarded file."""
+
+# pathlib drops the very spellings that matter here.
+# ruff: noqa: PTH110, PTH111, PTH116, PTH117, PTH118, PTH120
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from msgspec import Struct
+
+from etdi.features.self_protection.rules import Candidate, Role, is_mention
+from etdi.store import paths
+
+_LONGEST_PATH = 4096
+_FILE_URL = re.compile(r"\Afile:(//[^/]*)?(/(?=[a-z]:))?", re.IGNORECASE)
+_SERVERS_FOLDER = re.compile(r"\A/+proc/(self|thread-self)/cwd/+")
+
+Identity = tuple[int, int]  # a file's device and inode, which all of its names share
+
+
+class RealPath(Struct, frozen=True):
+    """A path whose links have been followed."""
+
+    path: str
+    identities: list[Identity | None]  # its own, then those of the folders that hold it; None where there is no file
+
+    @classmethod
+    def at(cls, path: str) -> "RealPath":
+        return cls(paths.fold(path), [_identity(step) for step in _lineage(path)])
+
+    def holds(self, other: "RealPath") -> bool:
+        """Whether `other` is this file, or lies in this folder."""
+        identity = self.identities[0]
+        return f"{other.path}/".startswith(f"{self.path}/") or bool(identity and identity in other.identities)
+
+
+class GuardedPath(Struct, frozen=True):
+    """A file or a folder that no tool should touch."""
+
+    steps: list[str]  # of its path as the user knows it
+    real: RealPath
+
+    @classmethod
+    def at(cls, path: Path) -> "GuardedPath":
+        return cls(paths.fold(str(path)).split("/"), RealPath.at(os.path.realpath(path)))
+
+    def is_reached(self, candidate: Candidate, targets: list[RealPath]) -> bool:
+        return any(self.real.holds(target) or (candidate.is_moved and target.holds(self.real)) for target in targets)
+
+    def ends_as(self, candidate: Candidate) -> bool:
+        """Whether a relative path starts with the last two or more steps of this one.
+
+        A server may resolve it from a folder that etdi knows nothing of, such as one in its own settings.
+        """
+        if candidate.role not in (Role.PATH, Role.DESTINATION) or os.path.isabs(candidate.text):
+            return False
+        tidy = os.path.normpath(candidate.text.replace("\\", "/"))
+        steps = [step for step in paths.fold(tidy).split("/") if step != ".."]
+        return any(steps[:length] == self.steps[-length:] for length in range(2, len(self.steps)))
+
+
+def targets(candidate: Candidate, folders: Sequence[str]) -> list[RealPath]:
+    """Every file that a server may take the candidate for, starting from any of `folders`. Raises `ValueError`."""
+    found = []
+    for spelling in _spellings(candidate):
+        starts = [""] if os.path.isabs(spelling) else () if candidate.role is Role.TEXT else folders
+        for path in (path for start in starts for path in paths.followed(os.path.join(start, spelling))):
+            existing = next((step for step in _lineage(path) if os.path.exists(step)), "")
+            if not is_mention(candidate, path.removeprefix(existing)):
+                found.append(RealPath.at(path))
+    return found
+
+
+def has_other_names(path: Path) -> bool:
+    """Whether a file can be reached without passing through its own folder, by a link of either kind."""
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return False
+    return stat.S_ISLNK(found.st_mode) or (stat.S_ISREG(found.st_mode) and found.st_nlink > 1)
+
+
+def folder_of_root(uri: str) -> str:
+    """The folder that one of a host's roots names."""
+    return unquote(_unwrapped(uri))
+
+
+def _spellings(candidate: Candidate) -> Iterator[str]:
+    text = candidate.text
+    if len(text) > _LONGEST_PATH:  # a server that tidies a path first can use one that the system would refuse
+        text = os.path.normpath(text)
+        if len(text) > 3 * _LONGEST_PATH:  # too long even if every character is percent-encoded
+            return
+    spellings = [text]
+    if candidate.role is not Role.TEXT or not text[-1].isspace():  # a line of text is no path
+        for respell in (_unwrapped, unquote, os.path.expandvars, lambda path: path.replace("\\", "/")):
+            spellings += [other for path in spellings if (other := respell(path)) != path]
+    for path in spellings:
+        path = path.partition("\0")[0].encode(errors="replace").decode()
+        path = os.path.expanduser(_SERVERS_FOLDER.sub("", path))
+        tidy = os.path.normpath(path)
+        if path and tidy.count("/") <= paths.DEPTH and "\n" not in tidy:
+            yield path if path.count("/") <= paths.DEPTH else tidy
+
+
+def _unwrapped(text: str) -> str:
+    """Without the spaces, the quotes or the `file:` URL around it."""
+    text = text.strip().strip("\"'")
+    return re.split("[?#]", _FILE_URL.sub("", text))[0] if _FILE_URL.match(text) else text
+
+
+def _lineage(path: str) -> list[str]:
+    steps = [path]
+    while (folder := os.path.dirname(steps[-1])) != steps[-1]:
+        steps.append(folder)
+    return steps
+
+
+def _identity(path: str) -> Identity | None:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return found.st_dev, found.st_ino

@@ -1,0 +1,61 @@
+"""One user's session as a value, and the data-flow rule."""
+
+import math
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from etdi.core.operations import ApprovalReason
+from etdi.core.verdict import Code, Denial, Denied
+
+_PACE_SECONDS = 10.0
+_RISK_HALF_LIFE = 300.0
+
+
+class Risk(Struct, frozen=True):
+    score: int = 0
+    reasons: tuple[str, ...] = ()
+    time: float = 0
+    detour: float = 0  # of a call: how far the order of the latest calls has strayed from habit, in bits
+
+    def score_at(self, now: float) -> int:
+        return self.score and int(self.score * 0.5 ** (max(now - self.time, 0) / _RISK_HALF_LIFE) + 0.5)
+
+    def or_worse(self, other: "Risk") -> "Risk":
+        return other if other.score >= self.score_at(other.time) else self
+
+
+class Session(Struct, frozen=True):
+    id: str
+    started: float
+    seen: float  # the last sign of life, which a denied call is too
+    called: float = 0  # the last allowed call; the fields below know of allowed calls only
+    calls: int = 0
+    previous: str = ""  # SERVER/TOOL
+    pace: float = 0  # about the number of calls in the ten seconds up to `called`
+    detour: float = 0
+    touched: dict[str, str] = {}  # each label, with the tool that first brought it in
+    risk: Risk = Risk()
+
+    def pace_with_one_more(self, now: float) -> float:
+        return 1 + self.pace * math.exp(min(self.called - now, 0) / _PACE_SECONDS)
+
+    def after_call(self, tool: str, labels: tuple[str, ...], risk: Risk, now: float) -> "Session":
+        """Labels count from dispatch, as a call that fails or still runs may have put text before the model."""
+        touched, pace = dict.fromkeys(labels, tool) | self.touched, self.pace_with_one_more(now)
+        worst = self.risk.or_worse(risk)
+        return Session(self.id, self.started, now, now, self.calls + 1, tool, pace, risk.detour, touched, worst)
+
+    def after_result(self, tool: str, labels: tuple[str, ...], risk: Risk, now: float) -> "Session":
+        touched = dict.fromkeys(labels, tool) | self.touched
+        return replace(self, seen=now, touched=touched, risk=self.risk.or_worse(risk))
+
+
+def check_flow(session: Session, labels: tuple[str, ...], setting: str) -> ApprovalReason | None:
+    """Untrusted text can steer the model, private data gives it something to leak, and egress is the way out."""
+    if setting == "allow" or "egress" not in labels or not {"untrusted", "private"} <= session.touched.keys():
+        return None
+    reason = "This session has read both untrusted content and private data, and this tool can send data out."
+    if setting == "ask":
+        return ApprovalReason(reason)
+    raise Denied(Denial(Code.POLICY_DENIED, reason, {"rule": "data_flow"}))

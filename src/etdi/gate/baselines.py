@@ -1,0 +1,152 @@
+"""Keeping one connection's comparison with the baseline up to date, and recording what it sees for a review."""
+
+import logging
+import math
+import threading
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from etdi.core.config import Config
+from etdi.core.definitions.comparison import Comparison, LiveLists, RunningServer, compare
+from etdi.core.definitions.snapshot import Snapshot, View
+from etdi.core.definitions.state import ServerState, State
+from etdi.core.errors import EtdiError, explain
+from etdi.core.verdict import Denial
+from etdi.gate.gate import Gate
+from etdi.gate.pipeline import Pipeline
+from etdi.store.home import Home
+
+log = logging.getLogger("etdi")
+
+
+class _Compared(Struct):
+    """A view's last comparison, which holds while its lists and the pipeline are these very objects."""
+
+    live: LiveLists
+    pipeline: Pipeline
+    comparison: Comparison
+    is_recorded: bool = False
+
+
+def group_members(home: Home, config: Config, group: str) -> list[ServerState]:
+    """The servers of a `scope = "all"` group that have run or are configured, and those that left it."""
+    states = {name: ServerState(name) for name, settings in config.servers.items() if settings.group == group}
+    for state in home.servers.all():
+        has_left = state.removal and state.removal.group == group
+        if has_left or (state.present and config.server(state.name).group == group):
+            states[state.name] = state
+    return list(states.values())
+
+
+class BaselineTracker:
+    def __init__(self, gate: Gate) -> None:
+        self.running = RunningServer()
+        self._gate, self._home, self._name = gate, gate.home, gate.name
+        self._compared: dict[str, _Compared] = {}  # by the view's key
+        self._recorded: dict[str, str] = {}  # the digest of what was last recorded of each view
+
+    def identify(self, running: RunningServer) -> None:
+        """Say what this connection would run. A change is recorded at once, as it may never be listed. Raises."""
+        self.running, self._compared = running, {}
+        state = self._home.servers.get(self._name)
+        if (state.source, state.served_by, state.start_failure) != (running.source, running.served_by, ""):
+            self._record(None)
+
+    def add_folders(self, folders: list[str]) -> None:
+        """Note more folders from which the server may resolve a relative path."""
+        if new := [folder for folder in folders if folder not in self.running.folders]:
+            self.running, self._compared = replace(self.running, folders=(*self.running.folders, *new)), {}
+
+    def failed_to_start(self, reason: str) -> None:
+        """Keep the reason for `etdi status`, if the store can be written."""
+        with suppress(EtdiError), self._home.database.transaction():
+            state = self._home.servers.get(self._name)
+            if state.present and state.start_failure != reason:
+                self._home.servers.save_seen(replace(state, start_failure=reason))
+
+    def may_start(self) -> bool:
+        """A server that is new must run to be listed. One whose code or address has changed must not. Raises."""
+        state = self._home.servers.get(self._name)
+        self._adopt_accepted_source(state)
+        return state.baseline is None or state.baseline.source == self.running.source
+
+    def compare(self, live: LiveLists, since: float = math.inf, *, record: bool = False) -> Comparison:
+        """Compare lists with the baseline as it was no earlier than `since`. A failure gives a comparison that blocks.
+
+        With `record`, the lists have just been read, and are stored for review if they are news.
+        """
+        try:
+            known = self._compare(live, self._gate.refresh(since))
+            current = known.comparison.current
+            if record and current and not live.failure and not known.is_recorded:
+                if self._is_news(live, known.comparison, known.pipeline.server.state):
+                    self._record((live, current))
+                    known = self._compare(live, self._gate.refresh())
+                self._recorded[live.view.key], known.is_recorded = current.digest, True
+        except Exception as error:
+            return Comparison(Denial.failure(explain(error)))
+        return known.comparison
+
+    def _compare(self, live: LiveLists, pipeline: Pipeline) -> _Compared:
+        known = self._compared.get(live.view.key)
+        if known and known.live is live and known.pipeline is pipeline:
+            return known
+        server = pipeline.server
+        settings, group = server.settings, server.settings.group
+        members = group_members(self._home, server.config, group) if group else []
+        others = [member for member in members if member.name != self._name]
+        self._adopt_accepted_source(server.state)
+        comparison = compare(server.state, self.running, live, settings.scope, others, settings.show_unaccepted)
+        hidden = frozenset(tool for feature in pipeline.features for tool in feature.hidden_tools(server, comparison))
+        known = self._compared[live.view.key] = _Compared(live, pipeline, replace(comparison, hidden=hidden))
+        return known
+
+    def _adopt_accepted_source(self, state: ServerState) -> None:
+        """A review in a shell may have accepted this code under another spelling, such as `python3` for `python`."""
+        running = self.running
+        accepted = state.baseline.source if state.baseline else running.source
+        if accepted != running.source and running.is_same_code and running.is_same_code(accepted):
+            self.running = replace(running, source=accepted)
+
+    def _is_news(self, live: LiveLists, comparison: Comparison, state: ServerState) -> bool:
+        current = comparison.current
+        assert current
+        if live.is_slow and not state.lists_slowly:
+            return True
+        # A process that still runs the accepted code must not wipe out the change that a newer one has seen. Nor may
+        # more users than the store keeps views for push each other out of it again and again.
+        if self._recorded.get(live.view.key) == current.digest and not comparison.waiting:
+            return False
+        last_seen = state.sightings.get(live.view.key)
+        seen = last_seen.snapshot if last_seen else None
+        if seen is None or state.source != self.running.source or state.lists_slowly != live.is_slow:
+            return True
+        return seen.digest != current.digest or seen.document != current.document
+
+    def _record(self, seen: tuple[LiveLists, Snapshot] | None) -> None:
+        with self._home.database.transaction():
+            before = self._home.servers.get(self._name)
+            after = replace(before.seeing(seen[0].view, seen[1]), lists_slowly=seen[0].is_slow) if seen else before
+            after = replace(after, source=self.running.source, served_by=self.running.served_by, start_failure="")
+            self._home.servers.save_seen(after)
+            waits = after.present and after.state is not State.ACCEPTED and after.fingerprint != before.fingerprint
+            if waits and after.state is State.DRIFTED:
+                self._home.audit.append("drifted", self._name, fingerprint=after.fingerprint)
+        if waits:
+            pipeline = self._gate.refresh()
+            comparison = self._compare(seen[0] if seen else LiveLists(View()), pipeline).comparison
+            if pipeline.may_wait:
+                threading.Thread(target=_announce, args=(pipeline, comparison)).start()
+            else:
+                _announce(pipeline, comparison)
+
+
+def _announce(pipeline: Pipeline, comparison: Comparison) -> None:
+    """Tell each feature that something new waits for review. One that fails does not silence another."""
+    for feature in pipeline.features:
+        try:
+            feature.changed(pipeline.server, comparison)
+        except Exception as error:
+            log.error("a change was not announced: %s", explain(error))

@@ -1,0 +1,41 @@
+"""One request of the host's, from its arrival to its reply."""
+
+from msgspec import Struct
+
+from etdi.core.errors import ServerError
+from etdi.core.operations import Operation, Sender
+from etdi.wire.envelopes import Reply
+from etdi.wire.lists import ListCache
+from etdi.wire.messages import Request
+from etdi.wire.states import REQUEST_MOVES, RequestState, moved
+from etdi.wire.terms import Terms
+
+
+class Exchange(Struct, eq=False):
+    request: Request
+    sender: Sender
+    arrived: float
+    first_arrived: float  # `arrived` is set again whenever the request starts over
+    state: RequestState = RequestState.QUEUED
+    operations: tuple[Operation, ...] = ()  # what the gate must allow; none for a list, a ping or a handshake
+    cache: ListCache | None = None  # the lists of the request's view, once it has left the queue
+    failure: ServerError | None = None  # why the server could not be listed for it
+    greeting: Reply | None = None  # the server's answer, if the request is a handshake
+    terms: Terms = Terms()  # those under which its lists were read
+    approval: str | None = None  # the id of its request for approval
+
+    def move(self, state: RequestState) -> None:
+        self.state = moved(REQUEST_MOVES, self.state, state)
+
+    @property
+    def lists(self) -> ListCache:
+        assert self.cache, "a request has no view while it is queued"
+        return self.cache
+
+    @property
+    def is_unsent(self) -> bool:
+        """Whether it still waits for lists, for the gate or for a person."""
+        return self.state in _UNSENT
+
+
+_UNSENT = frozenset({RequestState.QUEUED, RequestState.LISTING, RequestState.DECIDING, RequestState.APPROVING})

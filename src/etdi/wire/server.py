@@ -1,0 +1,107 @@
+"""The relay's side towards the server: which requests it has, and who waits for each answer."""
+
+from collections.abc import Callable
+
+from etdi.core import jsontext
+from etdi.core.jsontext import Object
+from etdi.wire import classify, envelopes, replies
+from etdi.wire.classify import BrokenReply, ServerReply
+from etdi.wire.effects import Effect, ToServer, Warn
+from etdi.wire.envelopes import Reply, ServerMessage
+from etdi.wire.messages import Id
+
+OnReply = Callable[[Reply], None]
+
+# Some servers take only integer ids. The host's ids pass unchanged, so etdi's own start far above any host's counter.
+FIRST_OWN_ID = 1_700_000_000
+
+
+class ServerSide:
+    """A reply is believed only for a request that waits for one, and only once."""
+
+    def __init__(self, emit: Callable[[Effect], None], on_message: Callable[[ServerMessage], None]) -> None:
+        self.now = 0.0  # the time of the latest input, in seconds from any fixed start
+        self.ended: str | None = None  # why nothing more will come
+        self._emit, self._on_message = emit, on_message
+        self._waiting: dict[Id, OnReply] = {}
+        self._working_on: set[Id] = set()
+        self._has_cancelled_work = False
+        self._last_id = FIRST_OWN_ID
+        self._strays = 0
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the server may be unable to answer yet, if it takes one request at a time.
+
+        A cancelled call counts until the server answers anything, because many servers cannot stop a call.
+        """
+        return bool(self._working_on) or self._has_cancelled_work
+
+    def is_waiting_for(self, request: Id) -> bool:
+        return request in self._waiting
+
+    def send(self, line: bytes) -> None:
+        if not self.ended:
+            self._emit(ToServer(line))
+
+    def forward(self, request: Id, line: bytes, on_reply: OnReply, *, is_work: bool = False) -> None:
+        """Send a request. `on_reply` is called once, unless the request is abandoned. `is_work`: it may take long."""
+        if self.ended:
+            on_reply(replies.lost(self.ended))
+            return
+        self._waiting[request] = on_reply
+        if is_work:
+            self._working_on.add(request)
+        self._emit(ToServer(line))
+
+    def ask(self, method: str, params: Object, on_reply: OnReply) -> Id:
+        """Send a request of etdi's own, and return its id."""
+        self._last_id += 1
+        while self._last_id in self._waiting:
+            self._last_id += 1
+        request = self._last_id
+        line = jsontext.quick({"jsonrpc": "2.0", "id": request, "method": method, "params": params})
+        self.forward(request, line, on_reply)
+        return request
+
+    def abandon(self, request: Id) -> bool:
+        """Stop waiting for a request. Returns whether the server still had it."""
+        if request in self._working_on:
+            self._working_on.remove(request)
+            self._has_cancelled_work = True
+        return self._waiting.pop(request, None) is not None
+
+    def receive(self, line: bytes) -> None:
+        message = classify.classify(line)
+        if isinstance(message, ServerReply):
+            self._has_cancelled_work = False
+            self._deliver(message.id, message.reply)
+        elif isinstance(message, ServerMessage):
+            self._on_message(message)
+        elif isinstance(message, BrokenReply):
+            self.lose(message.id, message.reason)
+        else:
+            self._strays += 1
+            if self._strays.bit_count() == 1:  # the 1st, 2nd, 4th and so on, so that a flood stays out of the log
+                self._emit(Warn(f"skipped a line of the server's that is not JSON-RPC ({self._strays} so far)"))
+
+    def receive_overlong(self, ends: bytes) -> None:
+        """Fail the request that an overlong line answered, or all requests if its id is at neither end."""
+        self._emit(Warn(classify.TOO_LONG))
+        request = envelopes.guess_id(ends)
+        for waiting in list(self._waiting) if request is None else [request]:
+            self.lose(waiting, classify.TOO_LONG)
+
+    def lose(self, request: Id, reason: str) -> None:
+        """Answer a request with an error of etdi's own, as the server's answer will never come."""
+        self._deliver(request, replies.lost(reason))
+
+    def end(self, reason: str) -> None:
+        self.ended = self.ended or reason
+        for request in list(self._waiting):
+            self.lose(request, reason)
+
+    def _deliver(self, request: Id, reply: Reply) -> None:
+        if on_reply := self._waiting.pop(request, None):
+            self._working_on.discard(request)
+            on_reply(reply)
