@@ -55,7 +55,7 @@ class Needs(Struct, frozen=True):
 
     may_wait: bool = False  # on the network or on a program, so the checks must run off the event loop
     may_ask: bool = False  # for an approval, so the server's own questions must be marked as the server's
-    features: tuple[str, ...] = ()  # earlier ones that must run too
+    features: tuple[str, ...] = ()  # others that must run too
 
 
 class Clearance:

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from msgspec import Struct
 
-from etdi.gate.feature import Feature, ServerContext
+from etdi.gate.feature import Feature, Needs, ServerContext
 from etdi.gate.order import FEATURES
 from etdi.store.home import Home
 
@@ -39,13 +39,18 @@ class Features:
         return [self[name] for name, is_in_use in FEATURES.items() if is_in_use(server)]
 
     def pipeline(self, server: ServerContext) -> Pipeline:
-        chosen: list[Feature] = []
-        wanted: set[str] = set()
-        may_wait, may_ask = server.config.store is not None, False  # PostgreSQL is on the network too
-        for name, is_in_use in reversed(FEATURES.items()):  # backwards, as a feature can need an earlier one
-            if name in wanted or is_in_use(server):
-                needs = self[name].prepare(server)
-                chosen.insert(0, self[name])
-                wanted.update(needs.features)
-                may_wait, may_ask = may_wait or needs.may_wait, may_ask or needs.may_ask
-        return Pipeline(server, tuple(chosen), may_wait, may_ask)
+        """Prepare the features that are in use for this server, and those that they need."""
+        needs: dict[str, Needs] = {}
+        wanted = [name for name, is_in_use in FEATURES.items() if is_in_use(server)]
+        while wanted:
+            name = wanted.pop()
+            if name not in needs:
+                needs[name] = self[name].prepare(server)
+                wanted += needs[name].features
+        is_store_remote = server.config.store is not None
+        return Pipeline(
+            server,
+            tuple(self[name] for name in FEATURES if name in needs),
+            may_wait=is_store_remote or any(each.may_wait for each in needs.values()),
+            may_ask=any(each.may_ask for each in needs.values()),
+        )
