@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 VENV, TOOLS = ROOT / ".venv", ROOT / ".tools"
 MCP_VERSION = "2.4.1"
+QUICK_BLACK_BOX_TESTS = ["tests/features/baseline/test_enforcement.py"]
 CONDA_PACKAGES = ["opa", "nodejs"]
 DEBIAN_PACKAGES = [
     "bubblewrap",
@@ -98,13 +99,24 @@ def demo(arguments):
 
 
 def test(arguments):
-    set_up_tests()
+    """With `--quick`: all tests that start no process, and a few that drive the real command."""
+    is_quick = "--quick" in arguments
+    if is_quick:
+        install("--editable", ".[all]", "--group", "dev")
+    else:
+        set_up_tests()
     run(program("ruff"), "check")
     run(program("ruff"), "format", "--check")
     run(program("mypy"))
     run(program("lint-imports"), "--no-logo")
     run(program("python"), "-m", "compileall", "-q", "src")
-    run(program("pytest"), "--numprocesses", min(2 * (os.cpu_count() or 1), 8), *arguments)
+    pytest = [program("pytest"), "--numprocesses", min(2 * (os.cpu_count() or 1), 8)]
+    if is_quick:
+        arguments = [argument for argument in arguments if argument != "--quick"]
+        run(*pytest, "--in-process", "-r", "fE", *arguments)
+        run(*pytest, *QUICK_BLACK_BOX_TESTS, *arguments)
+    else:
+        run(*pytest, *arguments)
 
 
 def bench(arguments):
@@ -115,9 +127,9 @@ def bench(arguments):
     run(program("python"), ROOT / "benchmarks" / f"{name}.py", *rest)
 
 
-def mutate(_arguments):
+def mutate(arguments):
     install("--editable", ".[all]", "--group", "dev", "mutmut~=3.10.0")
-    run(program("python"), ROOT / "tests" / "mutation" / "mutate.py")
+    run(program("python"), ROOT / "tests" / "mutation" / "mutate.py", *arguments)
 
 
 if __name__ == "__main__":

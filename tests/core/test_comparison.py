@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from etdi.core import limits
 from etdi.core.definitions.baseline import Baseline
-from etdi.core.definitions.comparison import judge
+from etdi.core.definitions.comparison import LiveLists, RunningServer, compare
 from etdi.core.definitions.snapshot import Kind, Snapshot, View, index
 from etdi.core.definitions.state import Removal, ServerState, State
 from etdi.core.errors import ServerError
@@ -25,18 +25,18 @@ def snapshot(instructions=None, **descriptions):
 ONE, TWO, THREE = snapshot(a="1", b="1"), snapshot(a="2", b="1"), snapshot(a="3", b="3")
 
 
-def seeing(record, *sightings):
+def seeing(state, *sightings):
     for view, seen in sightings:
-        record = record.seeing(view, seen)
-    return record
+        state = state.seeing(view, seen)
+    return state
 
 
-def accepted(*sightings, record=None, excluded=()):
-    return seeing(record or ServerState("s", source=PIN), *sightings).accepting(frozenset(excluded), "noon")
+def accepted(*sightings, state=None, excluded=()):
+    return seeing(state or ServerState("s", source=PIN), *sightings).accepting(frozenset(excluded), "noon")
 
 
-def standing(current, record=None, *, source=PIN, view=A, scope="tool", others=(), show=False):
-    return judge(record or accepted((A, ONE)), source, view, current, scope, others, show)
+def compared(current, state=None, *, source=PIN, view=A, scope="tool", others=(), show=False):
+    return compare(state or accepted((A, ONE)), RunningServer(source), LiveLists(view, current), scope, others, show)
 
 
 def codes(found, names="ab", kind=Kind.TOOL, **options):
@@ -47,19 +47,19 @@ def shown(found, kind=Kind.TOOL):
     return {definition["name"]: definition["description"] for definition in found.shown(kind)}
 
 
-def held(record):
-    return [(entry.snapshot, entry.views) for entry in record.baseline.accepted]
+def held(state):
+    return [(entry.snapshot, entry.views) for entry in state.baseline.accepted]
 
 
 @pytest.mark.parametrize(("invalid", "code"), [(False, "BASELINE_MISSING"), (True, "BASELINE_INVALID")])
 def test_without_a_sound_baseline_nothing_runs_or_shows(invalid, code):
-    record = ServerState("s", invalid=invalid).seeing(A, ONE)
-    found = standing(ONE, record)
+    state = ServerState("s", invalid=invalid).seeing(A, ONE)
+    found = compared(ONE, state)
     assert (codes(found), shown(found), found.waiting) == ([code, code], {}, True)
     assert ("damaged" in found.block.reason, "review" in found.block.reason) == (invalid, True)
     assert "None" not in found.block.reason
-    assert record.state == ("invalid" if invalid else "unreviewed")
-    assert shown(standing(ONE, record, show=True)) == {"a": "1", "b": "1"}
+    assert state.state == ("invalid" if invalid else "unreviewed")
+    assert shown(compared(ONE, state, show=True)) == {"a": "1", "b": "1"}
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_without_a_sound_baseline_nothing_runs_or_shows(invalid, code):
     ],
 )
 def test_under_scope_tool_only_the_changed_tool_is_blocked(current, name, words):
-    found = standing(current)
+    found = compared(current)
     assert (codes(found, [name, "b", "z"]), found.waiting) == (["BASELINE_DRIFT", None, "TOOL_UNKNOWN"], True)
     assert words in found.check(Kind.TOOL, name).reason
     assert "no such tool" in found.check(Kind.TOOL, "z").reason
@@ -82,13 +82,13 @@ def test_under_scope_tool_only_the_changed_tool_is_blocked(current, name, words)
 @pytest.mark.parametrize("scope", ["tool", "server", "all"])
 def test_an_unchanged_server_runs_and_its_own_copy_is_shown(scope):
     live = Snapshot(dict(reversed(ONE.tools.items())))
-    found = standing(live, scope=scope, others=[accepted((A, TWO))])
+    found = compared(live, scope=scope, others=[accepted((A, TWO))])
     assert (codes(found), found.waiting, list(shown(found))) == ([None, None], False, ["b", "a"])
 
 
 def test_during_drift_an_unchanged_tool_is_shown_as_the_server_sends_it_now():
     live = Snapshot({**TWO.tools, "b": {**TWO.tools["b"], "execution": {"taskSupport": "optional"}}})
-    assert standing(live).shown(Kind.TOOL) == [ONE.tools["a"], live.tools["b"]]
+    assert compared(live).shown(Kind.TOOL) == [ONE.tools["a"], live.tools["b"]]
 
 
 @pytest.mark.parametrize(
@@ -107,29 +107,29 @@ def test_during_drift_an_unchanged_tool_is_shown_as_the_server_sends_it_now():
     ],
 )
 def test_what_blocks_a_whole_server(case, code, words):
-    found = standing(**{"current": ONE, **case})
+    found = compared(**{"current": ONE, **case})
     assert (codes(found, vouched=True), found.waiting, shown(found)) == ([code, code], True, {"a": "1", "b": "1"})
     assert words in found.block.reason.lower()
 
 
 def test_other_servers_count_only_under_scope_all():
-    assert standing(ONE, scope="server", others=[ServerState("new")]).block is None
+    assert compared(ONE, scope="server", others=[ServerState("new")]).block is None
 
 
 def test_a_server_that_was_not_listed_runs_nothing():
-    found = standing(None, scope="server")
+    found = compared(None, scope="server")
     assert (codes(found), shown(found)) == (["GATEWAY_ERROR"] * 2, {"a": "1", "b": "1"})
     assert ("not listed" in found.check(Kind.TOOL, "a").reason, found.changed_tools()) == (True, [])
 
 
 def test_a_vouched_definition_runs_only_if_it_is_listed():
-    assert codes(standing(snapshot(a="0")), vouched=True) == [None, "TOOL_UNKNOWN"]
+    assert codes(compared(snapshot(a="0")), vouched=True) == [None, "TOOL_UNKNOWN"]
 
 
 def test_exclusions_and_show_unaccepted_are_about_tools_alone():
     old, new = (Snapshot(named(a=text, b=text), named(a=text, b="1")) for text in "12")
-    record = accepted((A, old), excluded="b")
-    found = standing(new, record, show=True)
+    state = accepted((A, old), excluded="b")
+    found = compared(new, state, show=True)
     assert (codes(found), codes(found, kind=Kind.PROMPT)) == (
         ["BASELINE_DRIFT", "TOOL_EXCLUDED"],
         ["BASELINE_DRIFT", None],
@@ -140,67 +140,67 @@ def test_exclusions_and_show_unaccepted_are_about_tools_alone():
 
 
 def test_a_view_is_held_to_its_own_snapshot():
-    record = accepted((A, ONE), (B, TWO))
-    assert [standing(TWO, record, view=view).waiting for view in (A, B, C)] == [True, False, False]
-    assert [standing(ONE, record, view=view).waiting for view in (A, B, C)] == [False, True, False]
-    assert standing(TWO, record.seeing(C, ONE), view=C).waiting
-    assert standing(TWO, seeing(record, (C, ONE), (C, THREE), (C, TWO)), view=C).waiting
+    state = accepted((A, ONE), (B, TWO))
+    assert [compared(TWO, state, view=view).waiting for view in (A, B, C)] == [True, False, False]
+    assert [compared(ONE, state, view=view).waiting for view in (A, B, C)] == [False, True, False]
+    assert compared(TWO, state.seeing(C, ONE), view=C).waiting
+    assert compared(TWO, seeing(state, (C, ONE), (C, THREE), (C, TWO)), view=C).waiting
 
 
 def test_a_new_view_is_compared_with_the_closest_snapshot_and_then_the_newest():
-    record = accepted((A, ONE), (B, THREE))
-    assert record.applicable(C, snapshot(a="1", b="9")) == ONE
-    assert record.applicable(C, snapshot(a="9", b="9")) == record.applicable(C, None) == THREE
+    state = accepted((A, ONE), (B, THREE))
+    assert state.applicable(C, snapshot(a="1", b="9")) == ONE
+    assert state.applicable(C, snapshot(a="9", b="9")) == state.applicable(C, None) == THREE
     old, new = snapshot("old", a="1"), snapshot("new", a="1")
     assert accepted((A, old), (B, new)).applicable(C, old) == old
 
 
-def test_a_record_is_drifted_if_any_view_or_its_source_differs():
-    record = accepted((A, ONE), (B, THREE))
-    changed = [record.seeing(B, TWO), record.seeing(C, TWO), replace(record, source={})]
-    assert [each.state for each in (record, *changed)] == [State.ACCEPTED, *[State.DRIFTED] * 3]
-    assert len({each.fingerprint for each in (record, *changed)}) == 4
-    assert record.fingerprint == record.baseline.fingerprint == record.seeing(A, ONE).fingerprint
-    assert replace(record, sightings={}).current == [ONE, THREE]
-    assert record.seeing(B, TWO).current == [ONE, TWO]
-    assert list(record.seeing(C, ONE).comparisons())[-1] == (C, ONE, ONE)
-    assert list(record.seeing(C, TWO).comparisons())[-1] == (C, ONE, TWO)
+def test_a_state_is_drifted_if_any_view_or_its_source_differs():
+    state = accepted((A, ONE), (B, THREE))
+    changed = [state.seeing(B, TWO), state.seeing(C, TWO), replace(state, source={})]
+    assert [each.state for each in (state, *changed)] == [State.ACCEPTED, *[State.DRIFTED] * 3]
+    assert len({each.fingerprint for each in (state, *changed)}) == 4
+    assert state.fingerprint == state.baseline.fingerprint == state.seeing(A, ONE).fingerprint
+    assert replace(state, sightings={}).current == [ONE, THREE]
+    assert state.seeing(B, TWO).current == [ONE, TWO]
+    assert list(state.seeing(C, ONE).comparisons())[-1] == (C, ONE, ONE)
+    assert list(state.seeing(C, TWO).comparisons())[-1] == (C, ONE, TWO)
 
 
-def test_what_makes_a_record_present():
-    records = [
+def test_what_makes_a_state_present():
+    states = [
         ServerState("s"),
         ServerState("s", invalid=True),
         ServerState("s").seeing(A, ONE),
         replace(accepted((A, ONE)), sightings={}),
     ]
-    assert [record.present for record in records] == [False, True, True, True]
-    assert records[0].current == []
+    assert [state.present for state in states] == [False, True, True, True]
+    assert states[0].current == []
 
 
 def test_accepting_a_change_drops_what_it_replaces_for_every_view_that_saw_the_same():
-    record = seeing(accepted((A, ONE), (B, ONE), (C, THREE)), (A, TWO))
-    assert (record.current, record.sightings[B.key].snapshot) == ([THREE, TWO], None)
-    assert held(accepted(record=record)) == [(THREE, (C,)), (TWO, (A,))]
+    state = seeing(accepted((A, ONE), (B, ONE), (C, THREE)), (A, TWO))
+    assert (state.current, state.sightings[B.key].snapshot) == ([THREE, TWO], None)
+    assert held(accepted(state=state)) == [(THREE, (C,)), (TWO, (A,))]
 
 
 def test_a_change_seen_by_a_view_that_only_equalled_a_snapshot_replaces_it_too():
-    record = seeing(accepted((A, ONE)), (B, ONE), (B, TWO))
-    assert held(accepted(record=record)) == [(TWO, (B,))]
+    state = seeing(accepted((A, ONE)), (B, ONE), (B, TWO))
+    assert held(accepted(state=state)) == [(TWO, (B,))]
 
 
 def test_accepting_keeps_a_snapshot_that_another_view_still_uses():
-    record = accepted((A, ONE), (B, ONE), (C, ONE))
-    assert held(accepted((A, TWO), (B, ONE), record=record)) == [(TWO, (A,)), (ONE, (C, B))]
-    assert held(accepted((B, TWO), record=replace(accepted((A, ONE)), sightings={}))) == [(ONE, (A,)), (TWO, (B,))]
+    state = accepted((A, ONE), (B, ONE), (C, ONE))
+    assert held(accepted((A, TWO), (B, ONE), state=state)) == [(TWO, (A,)), (ONE, (C, B))]
+    assert held(accepted((B, TWO), state=replace(accepted((A, ONE)), sightings={}))) == [(ONE, (A,)), (TWO, (B,))]
 
 
-def test_accepting_mends_a_record():
-    record = accepted(
-        (A, ONE), record=ServerState("s", invalid=True, source=PIN, removal=Removal("all", ())), excluded="a"
+def test_accepting_mends_a_state():
+    state = accepted(
+        (A, ONE), state=ServerState("s", invalid=True, source=PIN, removal=Removal("all", ())), excluded="a"
     )
-    assert (record.invalid, record.removal, record.state) == (False, None, State.ACCEPTED)
-    assert (record.baseline.excluded, record.baseline.source, record.baseline.time) == ({"a"}, PIN, "noon")
+    assert (state.invalid, state.removal, state.state) == (False, None, State.ACCEPTED)
+    assert (state.baseline.excluded, state.baseline.source, state.baseline.time) == ({"a"}, PIN, "noon")
 
 
 def test_nothing_seen_cannot_be_accepted():
@@ -210,9 +210,9 @@ def test_nothing_seen_cannot_be_accepted():
 
 def test_only_the_newest_views_are_remembered():
     views = [View(user=str(number)) for number in range(limits.VIEWS + 2)]
-    record = seeing(ServerState("s"), *((view, ONE) for view in views))
-    assert [sighting.view for sighting in record.sightings.values()] == views[2:]
-    assert record.current == [ONE]
+    state = seeing(ServerState("s"), *((view, ONE) for view in views))
+    assert [sighting.view for sighting in state.sightings.values()] == views[2:]
+    assert state.current == [ONE]
 
 
 def test_a_baseline_is_read_back_whole():
@@ -231,14 +231,16 @@ def test_a_stored_baseline_of_the_wrong_shape_is_refused(key):
         Baseline.from_document({**accepted((A, ONE)).baseline.document, key: 1})
 
 
-@pytest.mark.parametrize(
-    ("definitions", "cause"),
-    [([1], "no name"), ([{"name": 1}], "no name"), ([{"name": "a"}, {"name": "a"}], "duplicate")],
-)
-def test_a_list_without_distinct_names_is_refused(definitions, cause):
-    with pytest.raises(ServerError, match=cause) as refusal:
+@pytest.mark.parametrize("definitions", [[1], [{"name": 1}]])
+def test_a_list_without_names_is_refused(definitions):
+    with pytest.raises(ServerError, match="no name"):
         index(Kind.TOOL, definitions)
-    assert refusal.value.quoted == ("a" if cause == "duplicate" else "")
+
+
+def test_a_name_that_is_listed_twice_counts_once_if_both_are_the_same_and_not_at_all_otherwise():
+    first, second, other = {"name": "a", "description": "1"}, {"name": "a", "description": "2"}, {"name": "b"}
+    assert index(Kind.TOOL, [first, other, first]) == {"a": first, "b": other}
+    assert index(Kind.TOOL, [first, other, second, first]) == {"b": other}
 
 
 def test_instructions_are_text_and_count():

@@ -53,7 +53,7 @@ def test_kill_throughout_an_acceptance(world):
         world.connect(server).close()
     before = world.sql("SELECT * FROM servers"), world.sql("SELECT * FROM audit")
     arguments = [*world.command[1:], "accept", "--fingerprint", world.json("status", "--json")["fingerprint"]]
-    script, deaths = DIE_AT_STATEMENT + "from etdi.cli import main; main()", 0
+    script, deaths = DIE_AT_STATEMENT + "from etdi.ui.cli import main; main()", 0
     while subprocess.run([sys.executable, "-c", script, str(3 * deaths), *arguments]).returncode == -9:
         assert (world.sql("SELECT * FROM servers"), world.sql("SELECT * FROM audit")) == before
         deaths += 1

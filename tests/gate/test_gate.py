@@ -1,4 +1,4 @@
-"""The gate with its real checks and store, in this process. `tests/baseline` and others prove the same on the wire."""
+"""The gate with its real checks and store, in this process. `tests/features` and others prove the same on the wire."""
 
 import errno
 import os
@@ -7,13 +7,16 @@ import threading
 
 import pytest
 
+from etdi.core.definitions.comparison import LiveLists, RunningServer
 from etdi.core.definitions.snapshot import PLAIN_VIEW, Kind, Snapshot, index
-from etdi.core.operations import CALL_TOKEN, OWNER, Caller, NeedsApproval, Operation, Outcome, Permit
+from etdi.core.operations import CALL_TOKEN, OWNER, Caller, Operation, Outcome
 from etdi.core.verdict import Denial
 from etdi.features.approvals.requests import Approvals
 from etdi.features.notifications import desktop
 from etdi.features.sessions.history import SCHEMA as HISTORY
 from etdi.gate import Gate
+from etdi.gate.baselines import BaselineTracker
+from etdi.gate.context import Permit
 from etdi.review import acceptance
 from etdi.store.alerts import Alerts
 from etdi.store.audit import Filter
@@ -25,10 +28,15 @@ DONE, ANN = Outcome(False, "result", 5), Caller("ann")
 PERMIT = "permit (principal, action, resource);"
 
 
+def token_of(permit):
+    return permit.call.meta[CALL_TOKEN]
+
+
 class Bench:
     def __init__(self, world):
         self.world, self.home = world, Home(world.home)
         self.gate, self.acme = Gate(self.home, "demo"), Provider().trusted_by(world)
+        self.baselines = BaselineTracker(self.gate)
         self.accept(tool(), tool("other"))
 
     def write(self, name, text):
@@ -37,10 +45,13 @@ class Bench:
 
     def offer(self, *tools):
         self.listed = Snapshot(index(Kind.TOOL, tools))
-        return self.standing()
+        return self.comparison()
 
-    def standing(self):
-        return self.gate.standings.observe(PLAIN_VIEW, self.listed)
+    def comparison(self):
+        return self.baselines.compare(LiveLists(PLAIN_VIEW, self.listed), record=True)
+
+    def before_any_list(self):
+        return self.gate.admit(Operation.of({"name": "echo"}), self.baselines.compare(LiveLists(PLAIN_VIEW)))
 
     def accept(self, *tools):
         self.offer(*tools)
@@ -48,7 +59,7 @@ class Bench:
 
     def admit(self, name="echo", token=None, **options):
         call = Operation.of({"name": name, "_meta": {CALL_TOKEN: token} if token else {}})
-        return self.gate.admit(call, self.standing(), **options)
+        return self.gate.admit(call, self.comparison(), **options)
 
     def code(self, name="echo", token=None, **options):
         verdict = self.admit(name, token, **options)
@@ -73,20 +84,25 @@ def bench(world, monkeypatch):
     made.home.close()
 
 
-def test_a_ticket_has_its_record_already_and_the_result_follows(bench):
-    ticket = bench.admit(caller=ANN)
+def test_a_permit_has_its_record_already_and_the_result_follows(bench):
+    permit = bench.admit(caller=ANN)
     assert bench.last("seq", "event", "server", "tool", "user", "session") == (
-        ticket.record,
+        permit.seq,
         "allowed",
         "demo",
         "echo",
         "ann",
         None,
     )
-    assert (ticket.facts.definition, ticket.token, ticket.approval, ticket.asks) == (tool(), None, None, ())
-    bench.gate.finish(ticket, DONE)
+    assert (permit.call.definition, permit.call.meta, permit.call.approval, permit.call.reasons) == (
+        tool(),
+        {},
+        None,
+        [],
+    )
+    bench.gate.finish(permit, DONE)
     bench.gate.flush()
-    assert bench.last("event", "call", "bytes") == ("executed", ticket.record, 5)
+    assert bench.last("event", "call", "bytes") == ("executed", permit.seq, 5)
 
 
 def test_a_denial_is_recorded(bench):
@@ -105,9 +121,9 @@ def test_the_first_failing_check_gives_the_code(bench):
     bench.write("chains.json", "{}")
     bench.write("policies/a.cedar", "forbid (principal, action, resource);")
     bench.offer(tool(description="New."))
-    bench.gate.standings.identify({"files": "new"}, ())
+    bench.baselines.identify(RunningServer({"files": "new"}, ()))
     assert bench.code(token="forged") == "CODE_CHANGED"
-    bench.gate.standings.identify({}, ())
+    bench.baselines.identify(RunningServer({}, ()))
     assert bench.code(token="forged") == "SIGNATURE_MISSING"
     signed = bench.acme.sign(tool(description="New."))
     bench.offer(signed)
@@ -116,7 +132,7 @@ def test_the_first_failing_check_gives_the_code(bench):
     assert [bench.code(token="forged"), bench.code()] == ["CALL_TOKEN_INVALID", "POLICY_DENIED"]
     assert None not in bench.last("policy", "session")
     bench.write("policies/a.cedar", PERMIT)
-    assert bench.code() == "Question"
+    assert bench.code() == "NeedsApproval"
 
 
 def test_a_signatures_code_goes_before_a_blocked_servers_unless_there_is_no_list(bench):
@@ -125,10 +141,7 @@ def test_a_signatures_code_goes_before_a_blocked_servers_unless_there_is_no_list
     bench.offer(tool())
     assert bench.code() == "SIGNATURE_MISSING"
     acceptance.forget(bench.home, "demo")
-    assert (
-        bench.gate.admit(Operation.of({"name": "echo"}), bench.gate.standings.of(PLAIN_VIEW, None)).code
-        == "BASELINE_MISSING"
-    )
+    assert bench.before_any_list().code == "BASELINE_MISSING"
 
 
 def test_a_new_signature_is_checked_though_none_was_accepted(bench):
@@ -137,10 +150,10 @@ def test_a_new_signature_is_checked_though_none_was_accepted(bench):
 
 
 def test_origins_are_matched_with_what_this_gateway_runs(bench):
-    bench.gate.standings.identify({}, ("pkg:npm/real",))
+    bench.baselines.identify(RunningServer({}, ("pkg:npm/real",)))
     bench.accept(bench.acme.sign(origins=("pkg:npm/real",)))
-    assert bench.admit().facts.signer.provider == bench.acme.name
-    bench.gate.standings.identify({}, ("pkg:npm/copy",))
+    assert bench.admit().call.signer.provider == bench.acme.name
+    bench.baselines.identify(RunningServer({}, ("pkg:npm/copy",)))
     assert bench.code() == "ORIGIN_MISMATCH"
 
 
@@ -151,14 +164,14 @@ def test_where_an_issuer_is_named_a_listed_tool_needs_a_token(bench):
 
 
 @pytest.mark.parametrize(
-    ("setting", "code", "alerts"), [("block", "OLDER_VERSION", 0), ("warn", "Ticket", 1), ("allow", "Ticket", 0)]
+    ("setting", "code", "alerts"), [("block", "OLDER_VERSION", 0), ("warn", "Permit", 1), ("allow", "Permit", 0)]
 )
 def test_an_older_version_that_was_accepted(bench, setting, code, alerts):
     bench.world.configure(f'older_versions = "{setting}"')
     old = bench.acme.sign()
     bench.accept(old)
     bench.accept(bench.acme.sign(tool(description="New."), "2.0.0"))
-    assert (bench.code(), bench.alerts()) == ("Ticket", [])
+    assert (bench.code(), bench.alerts()) == ("Permit", [])
     bench.offer(old)
     assert (bench.code(), bench.alerts()) == (code, [("OLDER_VERSION", "demo", "echo")] * alerts)
 
@@ -167,42 +180,41 @@ def test_a_signed_in_caller_needs_the_tools_scopes(bench):
     bench.accept(bench.acme.sign(permissions=["read", "write", "net:a.example"]), tool("other"))
     denial = bench.admit(caller=Caller("ann", scopes=frozenset({"read"})))
     assert (denial.code, denial.detail, "scope" in denial.reason) == ("POLICY_DENIED", {"scopes": ["write"]}, True)
-    assert bench.code(caller=Caller("ann", scopes=frozenset({"read", "write"}))) == bench.code() == "Ticket"
-    assert bench.code("other", caller=Caller("ann", scopes=frozenset())) == "Ticket"
+    assert bench.code(caller=Caller("ann", scopes=frozenset({"read", "write"}))) == bench.code() == "Permit"
+    assert bench.code("other", caller=Caller("ann", scopes=frozenset())) == "Permit"
 
 
 def test_an_approval_or_a_rejection_covers_one_call(bench):
     bench.world.configure('ask = "always"')
-    approvals, question = Approvals(bench.home), bench.admit()
-    assert (question.facts.call.tool, len(question.asks), question.record["approval"]) == ("echo", 1, question.approval)
+    approvals, question = Approvals(bench.home), bench.admit().call
+    assert (question.operation.name, len(question.reasons), question.audit["approval"]) == (
+        "echo",
+        1,
+        question.approval,
+    )
     approvals.decide(question.approval, True, by="bob")
-    ticket = bench.admit()
-    assert (ticket.approval, ticket.asks) == (question.approval, question.asks)
+    permit = bench.admit()
+    assert (permit.call.approval, permit.call.reasons) == (question.approval, question.reasons)
     assert bench.last("event", "approval", "approver") == ("allowed", question.approval, "bob")
-    approvals.decide(bench.admit().approval, False, by="bob")
-    assert [bench.code(), bench.code()] == ["APPROVAL_REJECTED", "Question"]
+    approvals.decide(bench.admit().call.approval, False, by="bob")
+    assert [bench.code(), bench.code()] == ["APPROVAL_REJECTED", "NeedsApproval"]
 
 
 def test_an_approval_that_a_host_holds_serves_only_the_call_that_names_it(bench):
     bench.world.configure('ask = "always"')
-    approvals, request = Approvals(bench.home), bench.admit().approval
+    approvals, request = Approvals(bench.home), bench.admit().call.approval
     approvals.hand_over(request, "state")
     approvals.decide(request, True, by="bob")
-    assert [bench.code(), bench.code(approval=request)] == ["NeedsApproval", "Ticket"]
+    assert [bench.code(), bench.code(approval=request)] == ["NeedsApproval", "Permit"]
 
 
-def test_foreseeing_uses_up_nothing(bench):
+def test_a_dry_run_uses_up_nothing(bench):
     bench.world.configure('ask = "always"')
     bench.write("policies/a.cedar", 'permit (principal == Tool::"demo/echo", action, resource);')
-    before, question = bench.last("seq"), bench.gate.foresee(Operation.of({"name": "echo"}), bench.standing())
-    assert (type(question), len(question.asks), question.approval, question.facts.caller) == (
-        NeedsApproval,
-        1,
-        "",
-        OWNER,
-    )
-    assert (bench.last("seq"), Approvals(bench.home).pending(), "policy" in question.record) == (before, [], True)
-    assert bench.gate.foresee(Operation.of({"name": "other"}), bench.standing()).code == "POLICY_DENIED"
+    before, question = bench.last("seq"), bench.gate.dry_run(Operation.of({"name": "echo"}), bench.comparison())
+    assert (len(question.reasons), question.approval, question.caller) == (1, None, OWNER)
+    assert (bench.last("seq"), Approvals(bench.home).pending(), "policy" in question.audit) == (before, [], True)
+    assert bench.gate.dry_run(Operation.of({"name": "other"}), bench.comparison()).code == "POLICY_DENIED"
     assert bench.last("tool", "code") == ("other", "POLICY_DENIED")
     assert bench.last("policy") != (None,)
 
@@ -210,12 +222,12 @@ def test_foreseeing_uses_up_nothing(bench):
 def test_a_token_is_good_while_its_call_runs_and_nested_calls_are_counted(bench):
     bench.write("chains.json", '{"defaultChainPolicy": "allow", "rateLimits": {"default": {"callsPerMinute": 1}}}')
     outer = bench.admit(caller=ANN)
-    inner = bench.admit("other", outer.token, caller=Caller("robot", is_tool=True))
-    assert (type(inner), inner.facts.activity.session) == (Permit, outer.facts.activity.session)
-    assert bench.last("chain", "parent") == (["demo/echo", "demo/other"], outer.record)
-    assert bench.code("other", outer.token) == "RATE_LIMIT_EXCEEDED"
+    inner = bench.admit("other", token_of(outer), caller=Caller("robot", is_tool=True))
+    assert (type(inner), inner.call.activity.session) == (Permit, outer.call.activity.session)
+    assert bench.last("chain", "parent") == (["demo/echo", "demo/other"], outer.seq)
+    assert bench.code("other", token_of(outer)) == "RATE_LIMIT_EXCEEDED"
     bench.gate.finish(outer, DONE)
-    assert bench.code("other", outer.token) == "CALL_TOKEN_INVALID"
+    assert bench.code("other", token_of(outer)) == "CALL_TOKEN_INVALID"
 
 
 def test_the_chain_the_data_flow_rule_and_policy_can_each_ask(bench):
@@ -228,24 +240,24 @@ def test_the_chain_the_data_flow_rule_and_policy_can_each_ask(bench):
     bench.write(
         "policies/a.cedar", PERMIT + '@ask("Why not.") permit (principal == Tool::"demo/other", action, resource);'
     )
-    chain, flow, policy = bench.admit("other", bench.admit().token).asks
+    chain, flow, policy = bench.admit("other", token_of(bench.admit())).call.reasons
     assert (chain.roles, "untrusted" in flow.reason, "Why not." in policy.reason) == (("boss",), True, True)
 
 
 def test_each_user_has_a_session_that_learns_from_finished_calls(bench):
     bench.world.configure("session.track = true")
-    tickets = [bench.admit(caller=caller) for caller in (ANN, ANN, OWNER)]
-    assert [ticket.facts.activity.context["requestCount"] for ticket in tickets] == [1, 2, 1]
-    bench.gate.finish(tickets[0], DONE)
+    permits = [bench.admit(caller=caller) for caller in (ANN, ANN, OWNER)]
+    assert [permit.call.activity.context["requestCount"] for permit in permits] == [1, 2, 1]
+    bench.gate.finish(permits[0], DONE)
     bench.gate.flush()
     assert bench.home.database.run(HISTORY, "SELECT count(*) FROM history") != [(0,)]
 
 
 def test_a_result_is_not_lost_when_the_store_fails_after_the_call(bench, caplog):
     bench.write("chains.json", "{}")
-    ticket = bench.admit()
+    permit = bench.admit()
     bench.world.sql("DROP TABLE frames")
-    bench.gate.finish(ticket, DONE)
+    bench.gate.finish(permit, DONE)
     bench.gate.flush()
     assert (bench.last("event"), bool(re.match("the end .*: frames", caplog.messages[0]))) == (("executed",), True)
 
@@ -264,12 +276,13 @@ def test_tampering_is_announced_before_any_call(bench, config):
 
 
 def test_a_home_that_uses_no_further_check_loads_none(bench):
-    assert bench.code() == "Ticket"
-    assert not {"signatures", "chains", "activity", "policy", "approvals"} & vars(bench.gate.checks).keys()
+    assert bench.code() == "Permit"
+    in_use = [type(feature).__module__.split(".")[2] for feature in bench.gate.pipeline.features]
+    assert in_use == ["pinning", "baseline", "headers", "self_protection", "approvals", "notifications"]
 
 
 def test_a_call_before_any_list_is_denied_for_that_reason(bench):
-    denial = bench.gate.admit(Operation.of({"name": "echo"}), bench.gate.standings.of(PLAIN_VIEW, None))
+    denial = bench.before_any_list()
     assert "not listed" in denial.reason
 
 
@@ -284,8 +297,8 @@ def test_records_and_alerts_name_the_session(bench):
     bench.accept(old)
     bench.accept(bench.acme.sign(version="2.0.0"))
     bench.offer(old)
-    Approvals(bench.home).decide(bench.admit().approval, True, by="bob")
-    session = bench.admit().facts.activity.session
+    Approvals(bench.home).decide(bench.admit().call.approval, True, by="bob")
+    session = bench.admit().call.activity.session
     bench.admit(caller=Caller(scopes=frozenset()))
     records = bench.home.audit.newest(3, Filter())
     assert [(each["event"], each["session"]) for each in records] == [
@@ -307,7 +320,7 @@ def test_work_that_no_call_waits_for_logs_its_failure(bench, caplog):
     assert caplog.messages == []
     bench.gate.finish(bench.admit(), DONE)
     bench.admit()
-    bench.gate.checks.alerts.list()
+    bench.home.alerts.list()
     bench.world.sql("DROP TABLE history")
     bench.world.sql("DROP TABLE alerts")
     bench.gate.flush()
@@ -325,18 +338,18 @@ def test_a_nested_call_has_the_rights_of_the_user_who_began_it_and_of_the_tool_t
         '@ask permit (principal == Tool::"demo/other", action, resource) unless { context.user.id == "robot" };'
         'permit (principal == Tool::"demo/echo", action, resource);',
     )
-    reader = bench.admit(caller=Caller("ann", {}, (), frozenset())).token
-    writer = bench.admit(caller=Caller("bob", {}, (), frozenset({"write"}))).token
+    reader = token_of(bench.admit(caller=Caller("ann", {}, (), frozenset())))
+    writer = token_of(bench.admit(caller=Caller("bob", {}, (), frozenset({"write"}))))
     assert bench.admit("other", reader).detail == {"user_scopes": ["write"]}
     assert bench.code("other", writer, caller=Caller("robot", {}, (), is_tool=True)) == "POLICY_DENIED"
     question = bench.admit("other", writer, caller=Caller("helper", {}, (), is_tool=True))
-    assert (question.facts.caller.user, len(question.asks)) == ("bob", 1)
+    assert (question.call.caller.user, len(question.call.reasons)) == ("bob", 1)
 
 
 def test_a_nested_call_through_a_local_gateway_is_not_judged_as_the_owners(bench):
     bench.write("chains.json", '{"defaultChainPolicy": "allow"}')
     bench.write("policies/a.cedar", 'permit (principal, action, resource) when { context.user.id == "ann" };')
-    assert [bench.code("other"), bench.code("other", bench.admit(caller=ANN).token)] == ["POLICY_DENIED", "Ticket"]
+    assert [bench.code("other"), bench.code("other", token_of(bench.admit(caller=ANN)))] == ["POLICY_DENIED", "Permit"]
 
 
 @pytest.mark.parametrize("name", ["policies/a.cedar", "chains.json", "etdi.toml"])
@@ -344,7 +357,7 @@ def test_a_nested_call_through_a_local_gateway_is_not_judged_as_the_owners(bench
 def test_rules_that_cannot_be_looked_at_are_not_taken_for_none(bench, monkeypatch, name, was_there):
     if was_there:
         bench.write(name, {"a.cedar": PERMIT, "chains.json": "{}", "etdi.toml": ""}[name.rpartition("/")[2]])
-    assert bench.code() == "Ticket"
+    assert bench.code() == "Permit"
 
     def failing(real):
         def look(path, *more, **options):

@@ -31,6 +31,17 @@ def test_a_line_without_end(world):
     assert code(host.call()) is None
 
 
+def test_a_request_of_millions_of_small_values(world):
+    server = world.accepted()
+    host = capped(world, server)
+    items = b"{}," * (15 * 2**20)
+    host.write(
+        b'{"jsonrpc":"2.0","id":9,"method":"tools/call","params":{"name":"echo","arguments":{"a":[%b{}]}}}' % items
+    )
+    assert ("4,000,000 parts" in host.response(9)["error"]["message"], server.calls) == (True, [])
+    assert code(host.call()) is None
+
+
 def test_a_host_that_floods_a_stalled_server(world):
     server = world.accepted()
     host = capped(world, server)

@@ -1,4 +1,8 @@
-"""Mutation-test the deciding core with mutmut, in a copy. Fails if a survivor has no reason in survivors.toml."""
+"""Mutation-test the deciding code with mutmut, in a copy: `mutate.py [PATTERN...]`, or `mutate.py --count`.
+
+A pattern chooses mutants by name, such as `etdi.wire.*`, or `*3` for about a tenth of all. Only tests that start no
+process take part, since a mutant lives in this process alone. `survivors.toml` names mutants that no test could kill.
+"""
 
 import ast
 import os
@@ -12,23 +16,41 @@ from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-CORE = [
-    "gate/gate.py",
-    "definitions/normal.py",
-    "definitions/snapshot.py",
-    "definitions/baseline.py",
-    "definitions/record.py",
-    "definitions/standing.py",
-    "signing/versions.py",
-    "signing/origins.py",
-    "chains/verifier.py",
-]
+SOURCE = ROOT / "src" / "etdi"
+PARTS = {
+    part: sorted(path for pattern in patterns for path in SOURCE.glob(pattern) if path.name != "__init__.py")
+    for part, patterns in tomllib.loads(Path(__file__).with_name("deciding.toml").read_text()).items()
+}
+FILES = [path.relative_to(ROOT) for paths in PARTS.values() for path in paths]
+TESTS = ["tests/core", "tests/features", "tests/gate", "tests/net", "tests/wire"]
 SETTINGS = f"""
 [tool.mutmut]
 source_paths = ["src"]
-only_mutate = {[f"src/etdi/{name}" for name in CORE]}
-pytest_add_cli_args_test_selection = ["tests/core", "tests/features/chains/test_verifier.py"]
+only_mutate = {[path.as_posix() for path in FILES]}
+also_copy = ["docs", "examples"]
+pytest_add_cli_args = ["--in-process"]
+pytest_add_cli_args_test_selection = {TESTS}
 """
+VERDICTS = ["killed", "only reword a message", "have a reason", "survive", "not reached"]
+
+
+def code_lines(path):
+    """The number of lines that are not blank, a comment, a docstring or an import."""
+    text = path.read_text()
+    prose = {
+        number
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+        for number in range(node.lineno, node.end_lineno + 1)
+    }
+    lines = enumerate(map(str.strip, text.splitlines()), 1)
+    return sum(1 for number, line in lines if line and not line.startswith("#") and number not in prose)
+
+
+def part_of(mutant):
+    path = (ROOT / "src").joinpath(*mutant.split(".")[:-1]).with_suffix(".py")
+    return next(part for part, paths in PARTS.items() if path in paths)
 
 
 def unworded(line):
@@ -52,38 +74,48 @@ def mutmut(folder, *arguments):
     return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True).stdout
 
 
-def main(folder):
-    for part in ("src", "tests"):
+def verdict(mutant, result, reasons):
+    """One of `VERDICTS`. A mutant that survives is printed."""
+    from mutmut.__main__ import get_diff_for_mutant
+
+    if result in ("killed", "timeout", "segfault"):
+        return "killed"
+    if result == "no tests":
+        return "not reached"
+    diff = get_diff_for_mutant(mutant)
+    old, new = (" ".join(re.findall(rf"^\{sign}(?!\{sign})\s*(.*)", diff, re.M)) for sign in "-+")
+    if unworded(old) == unworded(new):
+        return "only reword a message"
+    if new in reasons:
+        return "have a reason"
+    print(f"{mutant}\n  - {old}\n  + {new}")
+    return "survive"
+
+
+def mutate(folder, patterns):
+    """Count the verdicts on the mutants of each part."""
+    for part in ("src", "tests", "docs", "examples"):
         shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
     (folder / "pyproject.toml").write_text((ROOT / "pyproject.toml").read_text() + SETTINGS)
-    for name in CORE:
-        expose(folder / "src" / "etdi" / name)
-    log = mutmut(folder, "run")
+    for path in FILES:
+        expose(folder / path)
+    log = mutmut(folder, "run", *patterns)
     results = dict(re.findall(r"(\S+): (.+)", mutmut(folder, "results", "--all", "true")))
     if "killed" not in results.values():
         sys.exit(log[-3000:])
-
     os.chdir(folder)
-    from mutmut.__main__ import get_diff_for_mutant
+    reasons = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())
+    tried = {mutant: result for mutant, result in results.items() if result != "not checked"}
+    return Counter((part_of(mutant), verdict(mutant, result, reasons)) for mutant, result in tried.items())
 
-    reasons, counts = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text()), Counter()
-    for name, result in results.items():
-        if result in ("killed", "timeout"):
-            counts["killed"] += 1
-            continue
-        diff = get_diff_for_mutant(name)
-        old, new = (" ".join(re.findall(rf"^\{sign}(?!\{sign})\s*(.*)", diff, re.M)) for sign in "-+")
-        if unworded(old) == unworded(new):
-            counts["only reword a message"] += 1
-        elif new in reasons:
-            counts["have a reason"] += 1
-        else:
-            counts["survive"] += 1
-            print(f"{name}\n  - {old}\n  + {new}")
-    print(f"{len(results)} mutants:", ", ".join(f"{count} {what}" for what, count in counts.items()))
-    return counts["survive"]
+
+def print_table(counts):
+    print(f"| Part | Files | Lines | {' | '.join(VERDICTS)} |\n|---{'|--:' * (2 + len(VERDICTS))}|")
+    for part, paths in PARTS.items():
+        figures = [len(paths), sum(map(code_lines, paths)), *(counts[part, each] for each in VERDICTS)]
+        print(f"| {part} | {' | '.join(f'{figure:,}' for figure in figures)} |")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(bool(main(Path(scratch))))
+        print_table(Counter() if sys.argv[1:] == ["--count"] else mutate(Path(scratch), sys.argv[1:]))

@@ -8,7 +8,7 @@ from etdi.core import jsontext
 from etdi.core.definitions import permissions
 from etdi.core.definitions.normalise import normalise
 from etdi.core.errors import ConfigError
-from etdi.features.chains import rules
+from etdi.features.chains import settings
 from etdi.features.hosts import editing
 from etdi.features.hosts.syntax import Unreadable
 from etdi.features.signing.signature import Signature
@@ -42,7 +42,7 @@ def claims(data):
 
 def chains(data):
     with suppress(ConfigError):
-        parsed = rules.parse(data, "chains.json")
+        parsed = settings.parse(data, "chains.json")
         assert min(parsed.limits("s/a", "s/b")) >= 0
         if parsed.permits("s/a", "s/b", frozenset()):
             assert parsed.allowed_chains or parsed.default_chain_policy == "allow"

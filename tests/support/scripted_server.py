@@ -11,6 +11,10 @@ It notes every line that it receives in LOG, and reads SCRIPT afresh for each. T
     errors      {method: error}
     silent      [methods that get no answer]
     before      {method: [lines to write before answering]}
+    delays      {method: seconds before its answer}
+    integer_ids true: answer no request whose id is a string
+    single_threaded  true: read nothing while a call runs
+    saves_for   seconds between the end of input and a last entry in LOG
     stubborn    true: start a child and a detached child, and ignore both SIGTERM and the end of input
 
 A call echoes its `params`, unless its arguments say: emit (lines), ask (a request for the host), sleep,
@@ -101,6 +105,9 @@ def serve(request, script):
         write(line)
     if "id" not in request or method in script.get("silent", []):
         return
+    if script.get("integer_ids") and not isinstance(request["id"], int):
+        return
+    time.sleep(script.get("delays", {}).get(method, 0))
     error = script.get("errors", {}).get(method)
     if method == "server/discover" and script.get("legacy"):
         error = {"code": -32601, "message": "Method not found"}
@@ -128,11 +135,14 @@ def main():
         message, script = json.loads(line), json.loads(SCRIPT.read_bytes())
         if "method" not in message:
             answers.get(message["id"], Queue()).put(message)
-        elif message["method"] == "tools/call":
+        elif message["method"] == "tools/call" and not script.get("single_threaded"):
             threading.Thread(target=serve, args=(message, script), daemon=not stubborn).start()
         else:
             serve(message, script)
     time.sleep(120 if stubborn else 0.05)
+    if seconds := json.loads(SCRIPT.read_bytes()).get("saves_for"):
+        time.sleep(seconds)
+        note(b'{"saved": true}')
 
 
 main()

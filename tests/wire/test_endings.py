@@ -17,6 +17,7 @@ def gone(pid):
 
 @pytest.mark.parametrize("leave", ["close", "terminate"])
 def test_the_whole_process_tree_ends_when_the_host_leaves(world, leave):
+    world.configure("exit_seconds = 0.2")
     server = world.accepted()
     server.set(stubborn=True)
     host = world.connect(server)
