@@ -19,7 +19,7 @@ else:
     _MODULES = {
         "Approval": "entrances.sdk.questions",
         "Credentials": "entrances.sdk.attach",
-        "EtdiError": "errors",
+        "EtdiError": "core.errors",
         "Guard": "entrances.sdk.guard",
         "Provider": "entrances.sdk.provider",
         "Review": "entrances.sdk.questions",
@@ -27,7 +27,7 @@ else:
     }
 
     def __getattr__(name):
-        """Loaded on first use, as the SDK takes over a second to import and the command does not need it."""
+        """Import a public name on first use. The SDK takes over a second, and the command does not need it."""
         if name not in _MODULES:
             raise AttributeError(f"module 'etdi' has no attribute {name!r}")
         return getattr(import_module(f"etdi.{_MODULES[name]}"), name)

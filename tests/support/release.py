@@ -91,16 +91,19 @@ def surface():
 
 
 def _python(name, value):
+    """A program reads the fields of what etdi hands it, and calls all else."""
+    received = (etdi.Approval, etdi.Review)
     yield f"python {name}"
     if inspect.isclass(value):
-        for field in dataclasses.fields(value) if dataclasses.is_dataclass(value) else ():
+        for field in dataclasses.fields(value) if value in received else ():
             yield f"python {name}.{field.name}"
         for member, method in inspect.getmembers(value, inspect.isfunction):
             yield from () if member.startswith("_") else _python(f"{name}.{member}", method)
-    if callable(value) and value is not etdi.EtdiError:
+    if callable(value) and value not in (etdi.EtdiError, *received):
         for place, parameter in enumerate(inspect.signature(value).parameters.values()):
             where = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else place
-            yield f"python {name}({parameter.name}) {where}{' required' * (parameter.default is parameter.empty)}"
+            if parameter.name != "self":
+                yield f"python {name}({parameter.name}) {where}{' required' * (parameter.default is parameter.empty)}"
 
 
 def _commands(name, command):

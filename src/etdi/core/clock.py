@@ -6,26 +6,24 @@ import sys
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
 import msgspec
 
 
 def stamp(seconds: float | None = None) -> str:
-    """RFC 3339 in UTC, of a fixed width so that stamps sort as text. The default is now."""
-    whole, millis = divmod(round((time.time() if seconds is None else seconds) * 1e6) // 1000, 1000)
-    return f"{_second(whole)}.{millis:03}Z"
-
-
-@lru_cache(maxsize=2)
-def _second(whole: int) -> str:
-    """Each call stamps two records, and formatting a date is a good part of their cost."""
-    return datetime.fromtimestamp(whole, UTC).isoformat()[:19]
+    """Write a time, by default now, as RFC 3339 in UTC. The width is fixed, so that stamps sort as text."""
+    moment = datetime.fromtimestamp(time.time() if seconds is None else seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Moment(msgspec.Struct, frozen=True, array_like=True):
-    """All processes share an uptime that nobody can set. Only across restarts and machines must the clock do."""
+    """A point in time, by both the wall clock and the machine's uptime.
+
+    Anyone can set the wall clock, but nobody can set the uptime, so durations are measured by that. The wall clock is
+    used only between moments from different boots or machines.
+    """
 
     wall: float
     boot: str
@@ -44,10 +42,11 @@ class Moment(msgspec.Struct, frozen=True, array_like=True):
         return msgspec.json.encode(self).decode()
 
     def follows(self, then: "Moment") -> bool:
-        """Whether the uptime has run from `then` to this moment."""
+        """Whether this moment is later than `then` within one boot, so that their uptimes can be compared."""
         return self.boot == then.boot and self.uptime >= then.uptime
 
     def since(self, then: "Moment") -> float:
+        """The seconds that have passed from `then` to this moment."""
         return self.uptime - then.uptime if self.follows(then) else self.wall - then.wall
 
     def steady(self, then: "Moment") -> "Moment":
@@ -59,7 +58,7 @@ _decoder = msgspec.json.Decoder(Moment)
 
 
 def _uptime() -> float:
-    """It goes on while the machine sleeps."""
+    """The seconds since the machine started, including the time that it slept."""
     if sys.platform == "linux":
         return time.clock_gettime(time.CLOCK_BOOTTIME)
     return time.clock_gettime(time.CLOCK_MONOTONIC) if sys.platform == "darwin" else time.monotonic()
@@ -67,7 +66,10 @@ def _uptime() -> float:
 
 @cache
 def _boot() -> str:
-    """Without a boot id a restart may go unseen. Then `since` is too short, and never too long."""
+    """An id of this boot of this machine.
+
+    Where the system has no boot id, a restart may go unseen. `since` is then too short, but never too long.
+    """
     marks = []
     for name in ("/proc/sys/kernel/random/boot_id", "/proc/self/timens_offsets"):
         with suppress(OSError):

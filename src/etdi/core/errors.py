@@ -41,6 +41,8 @@ class ServerError(EtdiError):
 
 
 class MissingExtra(UsageError):
+    """An optional dependency is needed and is not installed."""
+
     def __init__(self, extra: str, purpose: str) -> None:
         super().__init__(
             f'{purpose} needs the extra "{extra}". In etdi\'s folder, install etdi again the way you did before:'

@@ -78,27 +78,26 @@ def _too_deep(value: Any) -> bool:
 
 
 def has_case_twin(members: Iterable[str], known: dict[str, str]) -> bool:
-    """Go's and .NET's parsers match keys without regard to case, so `Name` could stand for `name`.
+    """Whether two keys differ only in case, or one differs only in case from a key in `known` (made by `folded`).
 
-    `known` comes from `folded`.
+    Go's and .NET's parsers match keys without regard to case, so a server could read `Name` where etdi read `name`.
     """
     seen = dict(known)
-    for key in members:  # noqa: SIM110 - twice as quick as `any`, and it runs on every message
-        if seen.setdefault(key.casefold(), key) != key:
-            return True
-    return False
+    return any(seen.setdefault(key.casefold(), key) != key for key in members)
 
 
 def folded(*keys: str) -> dict[str, str]:
+    """Index keys by their case-folded form, for `has_case_twin`."""
     return {key.casefold(): key for key in keys}
 
 
 def compact(value: Any) -> str:
+    """Write JSON in ASCII, with no spaces."""
     return _compact.encode(value)
 
 
 def quick(value: Any) -> bytes:
-    """Several times faster than `compact`, for a value that is etdi's own or is known to be plain."""
+    """Write JSON in UTF-8, for a value that is etdi's own or is known to be plain. It is quicker than `compact`."""
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:  # a lone surrogate
@@ -106,9 +105,10 @@ def quick(value: Any) -> bytes:
 
 
 def canonical(value: Any) -> str:
-    """Stored fingerprints depend on this form, so it must never change."""
+    """Write JSON with sorted keys. Stored fingerprints depend on this form, so it must never change."""
     return _canonical.encode(value)
 
 
 def digest(value: Any) -> str:
+    """The SHA-256 of a value's canonical form, in hex."""
     return hashlib.sha256(canonical(value).encode()).hexdigest()

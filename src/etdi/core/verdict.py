@@ -106,6 +106,7 @@ class Denial(Struct, frozen=True):
 
     @classmethod
     def failure(cls, cause: str) -> "Denial":
+        """The denial for an operation that could not be checked. `cause` is a clause, with no full stop."""
         return cls(Code.GATEWAY_ERROR, f"It could not be checked: {cause}.")
 
 

@@ -30,6 +30,8 @@ _FLUSH_SECONDS = 0.02
 
 
 class Decisions:
+    """Answers the relay's effects that need the gate, and holds the permit of each request until it ends."""
+
     def __init__(self, connection: "Connection") -> None:
         self._connection, self._relay, self._gate = connection, connection.relay, connection.gate
         self._permits: dict[Exchange, list[Permit]] = {}

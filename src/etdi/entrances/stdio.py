@@ -26,7 +26,10 @@ _FLUSH_SECONDS = 5.0
 
 
 class ErrorStream:
-    """A host that never reads stderr must stall neither etdi nor the server."""
+    """Writes to stderr from a thread, so that a host which never reads it stalls neither etdi nor the server.
+
+    What does not fit in the queue is dropped.
+    """
 
     def __init__(self) -> None:
         self._queue: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
@@ -60,7 +63,7 @@ def _write_all(fd: int, data: bytes) -> None:
 
 
 class _Streams(asyncio.Protocol):
-    """The protocol of both stdin and stdout."""
+    """etdi's stdin and stdout, as one asyncio protocol."""
 
     def __init__(self) -> None:
         self.left = asyncio.Event()
@@ -78,18 +81,21 @@ class _Streams(asyncio.Protocol):
         self.input.max_size = READ_BYTES
 
     async def _attach(self, fd: int) -> Any:
+        """Return an asyncio transport for stdin (0) or stdout (1)."""
         loop, mode = asyncio.get_running_loop(), os.fstat(fd).st_mode
+        is_output = fd == 1
         if sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
-            connect = loop.connect_write_pipe if fd else loop.connect_read_pipe
-            transport, _ = await connect(lambda: self, os.fdopen(fd, "wb" if fd else "rb", 0, closefd=False))
-            if fd and stat.S_ISSOCK(mode):  # asyncio takes a readable one for closed; it may be half shut, or stdin too
+            connect = loop.connect_write_pipe if is_output else loop.connect_read_pipe
+            transport, _ = await connect(lambda: self, os.fdopen(fd, "wb" if is_output else "rb", 0, closefd=False))
+            if is_output and stat.S_ISSOCK(mode):
+                # asyncio takes an output that becomes readable for closed, but a socket may be stdin too.
                 loop.remove_reader(fd)
             return transport
         # The event loop cannot wait on a file or on Windows's pipes, so a thread copies through a socket.
         near, far = socket.socketpair()
-        thread = threading.Thread(target=_copy, args=(fd, far), daemon=True)
+        thread = threading.Thread(target=_copy_out if is_output else _copy_in, args=(far,), daemon=True)
         thread.start()
-        if fd:
+        if is_output:
             self._threads.append(thread)
         return (await loop.create_connection(lambda: self, sock=near))[0]
 
@@ -125,13 +131,20 @@ class _Streams(asyncio.Protocol):
                     await asyncio.sleep(0.005)
 
 
-def _copy(fd: int, far: socket.socket) -> None:
+def _copy_in(far: socket.socket) -> None:
     with suppress(OSError), far:
-        while data := far.recv(READ_BYTES) if fd else os.read(fd, READ_BYTES):
-            _write_all(fd, data) if fd else far.sendall(data)
+        while data := os.read(0, READ_BYTES):
+            far.sendall(data)
+
+
+def _copy_out(far: socket.socket) -> None:
+    with suppress(OSError), far:
+        while data := far.recv(READ_BYTES):
+            _write_all(1, data)
 
 
 async def _guard(gate: Gate, find_route: Callable[[Stderr], Route], stderr: ErrorStream) -> None:
+    """Relay until the host leaves, the server ends or a signal comes, and then end the server."""
     streams = _Streams()
     await streams.open_output()
     caller = Caller(is_tool=PARENT_VARIABLE in os.environ)

@@ -41,6 +41,8 @@ def group_members(home: Home, config: Config, group: str) -> list[ServerState]:
 
 
 class BaselineTracker:
+    """Compares the lists of one connection with the baseline, and works it out again only after a change."""
+
     def __init__(self, gate: Gate) -> None:
         self.running = RunningServer()
         self._gate, self._home, self._name = gate, gate.home, gate.name

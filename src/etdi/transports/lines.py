@@ -8,6 +8,8 @@ _END = 300
 
 
 class Lines:
+    """Takes bytes as they are read, and hands each line to a reader. Of an overlong one it keeps only the ends."""
+
     def __init__(self, receiver: Reader) -> None:
         self._receiver = receiver
         self._partial = bytearray()

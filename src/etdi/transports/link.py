@@ -1,4 +1,4 @@
-"""A transport to one server."""
+"""The interface between a connection and a transport to one server."""
 
 from typing import Protocol
 
@@ -6,14 +6,18 @@ from etdi.wire.messages import Id
 
 
 class Reader(Protocol):
+    """Takes the lines of a stream."""
+
     def receive(self, line: bytes) -> None:
-        """One message, without its line end."""
+        """Take one message, without its line end."""
 
     def overlong(self, ends: bytes) -> None:
-        """A message was past the size limit. `ends` is its start and its end."""
+        """Take the start and the end of a message that was past the size limit."""
 
 
 class Receiver(Reader, Protocol):
+    """Takes all that a link has to report."""
+
     def lost(self, request: Id, reason: str) -> None:
         """This request will get no answer, though others may. `reason` is in etdi's words."""
 
@@ -25,13 +29,15 @@ class Receiver(Reader, Protocol):
 
 
 class Link(Protocol):
+    """Carries lines to one server and back."""
+
     remote: bool
 
     async def open(self, receiver: Receiver) -> None:
-        """Raises `ServerError`."""
+        """Start the server or connect to it. Raises `ServerError`."""
 
     def send(self, line: bytes) -> None:
-        """Never blocks or raises, and never sends a message twice."""
+        """Send one message. It never blocks or raises, and never sends a message twice."""
 
     def throttle(self, paused: bool) -> None:
         """Stop or resume reading, for a host that is slow to read."""

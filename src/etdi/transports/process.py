@@ -33,6 +33,8 @@ class _Output(asyncio.Protocol):
 
 
 class Process(asyncio.SubprocessProtocol):
+    """A link to a local server. It runs in a process group of its own, so that its children end with it."""
+
     remote = False
 
     def __init__(
@@ -40,7 +42,7 @@ class Process(asyncio.SubprocessProtocol):
     ) -> None:
         self._command, self._env, self._cwd, self._stderr = command, env, cwd, stderr
         self._transport: asyncio.SubprocessTransport | None = None
-        self._undertaker: subprocess.Popen[bytes] | None = None
+        self._watchdog: subprocess.Popen[bytes] | None = None
         self._exited = asyncio.Event()
         self._drained = asyncio.Event()
         self._ended = False
@@ -62,9 +64,9 @@ class Process(asyncio.SubprocessProtocol):
         self._stdout.max_size = READ_BYTES
         self._stdout.set_protocol(_Output(self._lines, self._stdout.get_protocol()))
         if sys.platform != "win32":
-            # Its input ends when etdi does, even by SIGKILL.
+            # This shell kills the server's group when its own input ends, as it does even if etdi gets SIGKILL.
             script = f"read _; kill -s KILL -- -{self._transport.get_pid()} 2>/dev/null"
-            self._undertaker = subprocess.Popen(
+            self._watchdog = subprocess.Popen(
                 ["/bin/sh", "-c", script],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
@@ -79,11 +81,16 @@ class Process(asyncio.SubprocessProtocol):
             self._stdin.write(line + b"\n")
 
     def throttle(self, paused: bool) -> None:
-        if self._transport:
-            (self._stdout.pause_reading if paused else self._stdout.resume_reading)()
+        if self._transport and paused:
+            self._stdout.pause_reading()
+        elif self._transport:
+            self._stdout.resume_reading()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        (self._lines.feed if fd == 1 else self._stderr)(data)
+        if fd == 1:  # only what was read before `_Output` took over
+            self._lines.feed(data)
+        else:
+            self._stderr(data)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
@@ -131,7 +138,10 @@ class Process(asyncio.SubprocessProtocol):
                     os.killpg(pid, signal.SIGTERM if gently else signal.SIGKILL)
             for process in tree:
                 with suppress(psutil.Error):
-                    process.terminate() if gently else process.kill()
+                    if gently:
+                        process.terminate()
+                    else:
+                        process.kill()
 
         try:
             self._stdin.close()
@@ -141,9 +151,9 @@ class Process(asyncio.SubprocessProtocol):
             await _within(_LAST_OUTPUT_SECONDS, self._drained)
         finally:
             stop(gently=False)
-            if self._undertaker:
-                self._undertaker.kill()
-                self._undertaker.communicate()
+            if self._watchdog:
+                self._watchdog.kill()
+                self._watchdog.communicate()
             await _within(_EXIT_SECONDS, self._exited)
             self._transport.close()
             self._transport = None
@@ -156,7 +166,7 @@ async def _within(seconds: float, event: asyncio.Event) -> None:
 
 
 async def end(process: asyncio.subprocess.Process) -> None:
-    """Both the proxy and a gateway tidy up and leave when their input ends."""
+    """Close a helper process's input, which tells it to exit, and kill it if it has not within ten seconds."""
     assert process.stdin
     process.stdin.close()
     try:

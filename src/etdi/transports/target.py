@@ -1,4 +1,4 @@
-"""What the user named as a server, and a way of reaching it."""
+"""What the user named as a server."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,8 @@ Stderr = Callable[[bytes], None]
 
 
 class Target(Struct, frozen=True):
+    """A command or a URL, with all else that is needed to reach the server."""
+
     command: tuple[str, ...] = ()
     url: str | None = None
     env: dict[str, str] = {}  # added to etdi's own
@@ -21,4 +23,5 @@ class Target(Struct, frozen=True):
 
     @classmethod
     def configured(cls, settings: Settings) -> "Target | None":
+        """The server's target in etdi.toml, if it has one there."""
         return cls(settings.command or (), settings.url) if settings.reachable else None

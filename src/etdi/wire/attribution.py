@@ -17,7 +17,7 @@ def cleaned(message: ServerMessage, server: str | None) -> ServerMessage:
 
 
 def attributed(params: bytes, server: str) -> bytes:
-    """The `params` of an `elicitation/create`."""
+    """Put the server's name before the message in the `params` of an `elicitation/create`."""
     parts = envelopes.members(params) or {}
     said = envelopes.value(parts.get("message"))
     label = f'The server "{server}" asks (this is not an approval by etdi):\n{said if isinstance(said, str) else ""}'
@@ -26,7 +26,7 @@ def attributed(params: bytes, server: str) -> bytes:
 
 
 def with_attributed_questions(body: bytes, server: str) -> bytes:
-    """A result, or a task's notification, which may hold `inputRequests`."""
+    """Do the same for each question in the `inputRequests` of a result or of a task's notification."""
     parts = envelopes.members(body) or {}
     keys = [key for key in parts if key.casefold() == "inputrequests"]
     for key in keys:

@@ -28,7 +28,7 @@ def members(data: bytes) -> Members | None:
 
 
 def _loose_members(data: bytes) -> Members | None:
-    """For the lone surrogates, NaN and Infinity that real servers write, and that msgspec refuses."""
+    """Split an object that msgspec refuses: real servers write lone surrogates, NaN and Infinity."""
     text = data.decode("latin-1")  # one character for each byte
     found: Members = {}
     end = 0
@@ -60,12 +60,16 @@ def guess_id(line: bytes) -> Id | None:
 
 
 def join(parts: Members) -> bytes:
+    """Write an object from its raw members."""
     pieces = [piece for key, raw in parts.items() for piece in (b",", json.dumps(key).encode(), b":", raw)]
     return b"".join([b"{", *pieces[1:], b"}"])
 
 
 def edited(request: Request, params: Object, meta: Object | None = None) -> Request:
-    """With these members of `params` and `_meta` set, or removed where None. All else keeps its bytes."""
+    """Return the request with these members of `params` and `_meta` set, or removed where None.
+
+    All else keeps its bytes.
+    """
 
     def edit(raw: bytes | None, changes: Object) -> Members:
         parts = {key: old for key, old in (members(raw or b"{}") or {}).items() if key not in changes}
@@ -86,6 +90,7 @@ class Reply(msgspec.Struct, frozen=True):
     lost: str = ""  # why etdi wrote it in the server's place, if it did
 
     def to(self, request: Id) -> bytes:
+        """The whole line that answers this request."""
         identity = b"%d" % request if isinstance(request, int) else json.dumps(request).encode()
         key = b"error" if self.is_error else b"result"
         return b'{"jsonrpc":"2.0","id":%b,"%b":%b}' % (identity, key, one_line(self.body))

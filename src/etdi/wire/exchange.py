@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from etdi.core.definitions.comparison import Comparison
 from etdi.core.errors import ServerError
 from etdi.core.operations import Operation, Sender
 from etdi.wire.envelopes import Reply
@@ -12,6 +13,8 @@ from etdi.wire.terms import Terms
 
 
 class Exchange(Struct, eq=False):
+    """A request with all that the relay has to remember of it."""
+
     request: Request
     sender: Sender
     arrived: float
@@ -31,6 +34,11 @@ class Exchange(Struct, eq=False):
     def lists(self) -> ListCache:
         assert self.cache, "a request has no view while it is queued"
         return self.cache
+
+    @property
+    def comparison(self) -> Comparison:
+        assert self.lists.comparison, "the driver compares a request's lists before it decides"
+        return self.lists.comparison
 
     @property
     def is_unsent(self) -> bool:

@@ -34,6 +34,7 @@ _PLAIN_CAPABILITIES: Object = {
 
 
 def read(reply: Reply) -> Object:
+    """Parse the result of a server's handshake. Raises `ServerError`."""
     try:
         greeting = jsontext.parse(reply.body)
     except jsontext.BadJson as error:
@@ -44,7 +45,7 @@ def read(reply: Reply) -> Object:
 
 
 def assumed(request: Request) -> Object:
-    """Stands in for the greeting of a server that was not started."""
+    """Make up the handshake of a server that was not started."""
     asked = replies.versions([request.view.protocol])
     version = asked[0] if asked and not request.view.stateless else PLAIN_VIEW.protocol
     capabilities: Object = {name: {} for name in LISTED}
@@ -56,6 +57,7 @@ def assumed(request: Request) -> Object:
 
 
 def for_host(request: Request, reply: Reply, name: str, comparison: Comparison, notice: bool) -> Reply:
+    """The handshake as the host may have it, with only accepted text. `notice` tells the model of a waiting review."""
     greeting = unreviewed.plain_handshake(sent := read(reply), name, comparison.accepted.info)
     reply = reply if greeting == sent else Reply(jsontext.compact(greeting).encode())
     if not comparison.waiting and (greeting.get("instructions") or None) == comparison.accepted.instructions:
@@ -87,6 +89,7 @@ def for_host(request: Request, reply: Reply, name: str, comparison: Comparison, 
 
 
 def _keep(value: Any, shape: Object) -> Any:
+    """The part of `value` whose keys are in `shape`, with every leaf as a boolean."""
     if not isinstance(value, dict):
         return value is True
     return {key: _keep(value[key], inner) for key, inner in shape.items() if value.get(key) is not None}

@@ -13,6 +13,8 @@ from etdi.wire.states import RequestState
 
 
 class HostSide:
+    """Writes to the host, and sees to it that each of the host's requests is answered at most once."""
+
     def __init__(self, emit: Callable[[Effect], None]) -> None:
         self.open: dict[Id, Exchange] = {}
         self._emit = emit

@@ -55,7 +55,7 @@ _FILTER = jsontext.folded("resourceSubscriptions")
 
 
 class BadMessage(Exception):
-    """The host is at fault."""
+    """A message that etdi refuses, with the JSON-RPC code and, if it is known, the id of its request."""
 
     def __init__(self, code: int, reason: str, request: Id | None = None) -> None:
         super().__init__(f"etdi refused this message: {reason}")
@@ -84,7 +84,7 @@ class Request(Struct, frozen=True):
 
     @property
     def view(self) -> View:
-        """Of a stateless request, or of `initialize`."""
+        """The view that a stateless request or an `initialize` names."""
         if self.method == "initialize":
             return View(str(self.params.get("protocolVersion", "")), member(self.params, "capabilities"))
         return View(str(self.meta.get(VERSION, "")), member(self.meta, CAPABILITIES))
@@ -143,7 +143,7 @@ def encode(message: Object) -> bytes:
 
 
 def one_line(data: bytes) -> bytes:
-    """Some readers end a line at CR, and would find a second message there. In JSON it is only space."""
+    """Replace line ends with spaces. Some readers end a line at CR, and would find a second message there."""
     return data.replace(b"\r", b" ").replace(b"\n", b" ")
 
 
@@ -190,6 +190,7 @@ def _missing_subject(method: str | None, params: Object) -> str | None:
 
 
 def _problem(message: Object, method: Any, params: Object) -> str | None:
+    """What is wrong with the envelope of a message, if anything."""
     if jsontext.has_case_twin(message, _ENVELOPE) or jsontext.has_case_twin(params, _PARAMS):
         return "it has keys that differ from others only in case"
     if message.get("jsonrpc") != "2.0":

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from etdi.core.config.remote import HEADER_NAME
+from etdi.core.definitions.normalise import SCHEMA_DATA, SCHEMA_MAPS
 from etdi.core.jsontext import Object
 from etdi.core.verdict import Code, Denial
 from etdi.wire.messages import member
@@ -19,11 +20,10 @@ _ENCODED = re.compile(r"=\?base64\?(.*)\?=")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _NAMED_BY |= dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId")
-_SCHEMA_MAPS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
-_SCHEMA_DATA = {"const", "default", "enum", "examples"}
 
 
 def headers(version: str, method: str, params: Object, mirrors: Mirrors) -> dict[str, str]:
+    """The headers that a stateless request to a remote server must carry."""
     found = {"mcp-protocol-version": encode(version), "mcp-method": encode(method)}
     if isinstance(name := params.get(_NAMED_BY.get(method, "")), str) and method in _NAMED_BY:
         found["mcp-name"] = encode(name)
@@ -39,6 +39,7 @@ def headers(version: str, method: str, params: Object, mirrors: Mirrors) -> dict
 
 
 def encode(value: str) -> str:
+    """Write a header value, in base64 unless it is plain ASCII."""
     looks_encoded = value.startswith("=?base64?") and value.endswith("?=")
     if value.isascii() and value.isprintable() and value == value.strip() and not looks_encoded:
         return value
@@ -46,7 +47,7 @@ def encode(value: str) -> str:
 
 
 def declared(tool: Any) -> Mirrors | None:
-    """None if an annotation breaks the rules. A client must then drop the tool."""
+    """The headers that a tool asks for, or None if an annotation breaks the rules. A client must then drop the tool."""
     found: Mirrors = {}
     taken: set[str] = set()
     # The path is None below any keyword but `properties`.
@@ -65,10 +66,10 @@ def declared(tool: Any) -> Mirrors | None:
             found[name] = path
             taken.add(name.lower())
         for keyword, inner in schema.items():
-            if keyword in _SCHEMA_MAPS and isinstance(inner, dict):
+            if keyword in SCHEMA_MAPS and isinstance(inner, dict):
                 base = path if keyword == "properties" else None
                 pending += [(child, None if base is None else (*base, key)) for key, child in inner.items()]
-            elif keyword not in _SCHEMA_DATA:
+            elif keyword not in SCHEMA_DATA:
                 pending.append((inner, None))
     return found
 
@@ -94,7 +95,7 @@ def _stands_for(sent: str | None, value: object) -> bool:
 
 
 def decoded(sent: str | None) -> str | None:
-    """None for a value that is missing or malformed."""
+    """Read a header value. Returns None if it is missing or malformed."""
     if sent is None or not sent.isascii():
         return None
     try:

@@ -11,7 +11,7 @@ from etdi.core.definitions.snapshot import Kind
 from etdi.core.errors import ServerError
 from etdi.core.operations import Outcome, Sender
 from etdi.core.verdict import Code, Denial
-from etdi.wire import answers, attribution, envelopes, greeting, messages, replies, unreviewed
+from etdi.wire import answers, attribution, envelopes, greeting, messages, replies, results
 from etdi.wire.dialogue import Dialogue, is_wrong_version
 from etdi.wire.effects import Abandoned, Compare, Decide, Effect, Inspect, Warn
 from etdi.wire.envelopes import Reply, ServerMessage
@@ -285,7 +285,7 @@ class Relay:
     def allow(self, exchange: Exchange, line: bytes) -> None:
         """Go on with a request to which the gate has no objection. `line` is the request, with any call token added."""
         request, lists = exchange.request, exchange.lists
-        comparison = _comparison(lists)
+        comparison = exchange.comparison
         if exchange.greeting:
             self._answer_handshake(exchange, comparison)
             return
@@ -360,7 +360,7 @@ class Relay:
 
     def _replied(self, exchange: Exchange, reply: Reply) -> None:
         exchange.move(RequestState.INSPECTING)
-        if uri := _app_page_read(exchange, reply):
+        if uri := results.app_page_read(exchange, reply):
             try:
                 exchange.lists.saw_app_page(uri, reply)
                 self.effects.append(Compare(exchange.lists, are_new=True))
@@ -373,26 +373,13 @@ class Relay:
 
     def inspected(self, exchange: Exchange, reply: Reply, denial: Denial | None = None) -> None:
         """Take the answer to `Inspect`: the reply as the gate lets it pass, or a `denial` that withholds it."""
-        if not reply.lost and (denial := denial or _reason_to_withhold(exchange, reply)):
+        if not reply.lost and (denial := denial or results.reason_to_withhold(exchange, reply)):
             self._outcomes.finish(exchange, Outcome(True, "withheld", len(reply.body)))
             self.host.close(exchange, replies.denial(exchange.request, self._name, answers.withheld(denial)))
             return
         parts = envelopes.members(reply.body) or {}
         self._outcomes.replied(exchange, reply, {} if reply.is_error else parts)
-        self.host.close(exchange, self._cleaned(exchange, reply, parts))
-
-    def _cleaned(self, exchange: Exchange, reply: Reply, parts: envelopes.Members) -> Reply:
-        """The reply, byte for byte unless it speaks in etdi's name or holds something that a review should show."""
-        request, lists = exchange.request, exchange.lists
-        body = unreviewed.plain_result(reply.body, parts, self._name, _comparison(lists).accepted.info)
-        if not reply.is_error and request.stateless and self.terms.marks_questions:
-            body = attribution.with_attributed_questions(body, self._name)
-        if not reply.is_error and request.method == "resources/list" and lists.reader.app_pages:
-            try:
-                body = unreviewed.with_accepted_pages(body, lists.reader.app_pages, _comparison(lists).accepted)
-            except ServerError as error:
-                return replies.lost(str(error))
-        return reply if body is reply.body else Reply(body, reply.is_error)
+        self.host.close(exchange, results.cleaned(exchange, reply, parts, self._name, self.terms))
 
     def _from_server(self, message: ServerMessage) -> None:
         """Take a request or a notification that the server started."""
@@ -428,24 +415,3 @@ class Relay:
             self._held.release(is_blocked=True)
         elif self.views.latest:
             self._held.release_roots()
-
-
-def _comparison(lists: ListCache) -> Comparison:
-    assert lists.comparison, "the driver compares a request's lists before it decides"
-    return lists.comparison
-
-
-def _app_page_read(exchange: Exchange, reply: Reply) -> str | None:
-    """The URI of the MCP App's page that this reply holds, if it holds one."""
-    if exchange.request.method != "resources/read" or reply.is_error:
-        return None
-    uri = exchange.operations[0].name
-    return uri if uri in exchange.lists.reader.app_pages else None
-
-
-def _reason_to_withhold(exchange: Exchange, reply: Reply) -> Denial | None:
-    """A fault of etdi's own, such as a typo in etdi.toml, says nothing against a call that was allowed already."""
-    comparison = _comparison(exchange.lists)
-    if uri := _app_page_read(exchange, reply):
-        return comparison.check_page(uri)
-    return comparison.block if comparison.block and comparison.block.code is not Code.GATEWAY_ERROR else None

@@ -18,6 +18,7 @@ _VERSION = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 
 
 def result(request: Request, body: Object, *, cacheable: bool = False) -> Reply:
+    """A result in the request's era. `cacheable` is for methods whose stateless results must have cache hints."""
     if request.stateless:
         body = {"resultType": "complete", **body, **(UNCACHED if cacheable else {})}
     return Reply(jsontext.compact(body).encode())
@@ -34,7 +35,7 @@ def lost(reason: str) -> Reply:
 
 
 def denial(request: Request, server: str, denied: Denial) -> Reply:
-    """A denied call is a normal result, because hosts show that to the model."""
+    """The reply to a denied request. For a call it is a normal result, because hosts show that to the model."""
     decision = {DECISION: {"code": denied.code, "server": server, **denied.detail}}
     what = "call" if request.method == "tools/call" else "request"
     text = f'etdi blocked this {what} to the server "{server}" ({denied.code}). {denied.reason}'

@@ -6,6 +6,8 @@ from etdi.core import limits
 
 
 class Terms(Struct, frozen=True):
+    """The driver sets these from the configuration."""
+
     scope_is_wide: bool = False  # any change blocks the whole server, so every list must be fresh for every request
     recheck_seconds: float | None = None
     marks_questions: bool = False  # etdi may ask the user, so a server's own questions are marked as the server's

@@ -17,6 +17,8 @@ from etdi.wire.server import ServerSide
 
 
 class Views:
+    """Finds the lists that a request rests on."""
+
     def __init__(self, server: ServerSide, user: str, on_news: Callable[[ListCache], None]) -> None:
         self.hello: Request | None = None  # the host's `initialize`
         self.latest: ListCache | None = None  # its comparison decides whether the server may speak unasked

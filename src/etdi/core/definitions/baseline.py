@@ -21,11 +21,15 @@ def fingerprint(snapshots: Iterable[Snapshot], source: Source) -> str:
 
 
 class Accepted(Struct, frozen=True):
+    """One accepted snapshot, with the views for which it was accepted."""
+
     snapshot: Snapshot
     views: tuple[View, ...]
 
 
 class Baseline(Struct, frozen=True, dict=True):
+    """The snapshots that the user accepted, the tools that they excluded, and the code or address that served them."""
+
     accepted: tuple[Accepted, ...]  # oldest first
     excluded: frozenset[str]
     source: Source
@@ -47,7 +51,10 @@ class Baseline(Struct, frozen=True, dict=True):
         return next((entry.snapshot for entry in self.accepted if entry.snapshot.digest == basis), None)
 
     def applicable(self, view: View, current: Snapshot | None, basis: str = "") -> Snapshot:
-        """A new view is compared with the closest snapshot, and the newest among equals."""
+        """The snapshot to compare a view with: the one that it is bound to, or else the one closest to `current`.
+
+        Of equally close snapshots, the newest is taken.
+        """
 
         def distance(snapshot: Snapshot) -> tuple[int, bool]:
             if current is None:
@@ -60,6 +67,7 @@ class Baseline(Struct, frozen=True, dict=True):
 
     @property
     def document(self) -> Object:
+        """The form in which it is stored."""
         return {
             "accepted": [
                 {"views": [asdict(view) for view in entry.views], **entry.snapshot.document} for entry in self.accepted

@@ -1,4 +1,4 @@
-"""Field-level differences between what was accepted and what is on show."""
+"""Field-level differences between what was accepted and what a server has now."""
 
 from collections.abc import Iterator
 from itertools import takewhile
@@ -18,6 +18,8 @@ _STANDARD_FIELDS = ("title", "description", "inputSchema", "outputSchema", "prop
 
 
 class Change(Struct, frozen=True):
+    """One difference. Commands print its fields as JSON."""
+
     server: str
     kind: str  # a `Kind`, or "page", "info", "instructions", "source" or "server"
     name: str | None
@@ -28,6 +30,7 @@ class Change(Struct, frozen=True):
 
 
 def between(server: str, old: Snapshot, new: Snapshot) -> Iterator[Change]:
+    """The differences between two snapshots."""
     for kind in Kind:
         for name in {**new.of(kind), **old.of(kind)}:
             if old.digests.get((kind, name)) != new.digests.get((kind, name)):

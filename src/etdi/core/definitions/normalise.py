@@ -10,12 +10,17 @@ SIGNATURE = "etdi/signature"
 TOKEN = "etdi/token"
 
 _RENEWED_CLAIMS = {"iat", "nbf", "exp", "jti", "uti", "aio", "rh"}  # the last three are Entra's nonces
-_SCHEMA_MAPS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
-_SCHEMA_DATA = {"const", "default", "enum", "examples"}
+# The keywords of JSON Schema that hold schemas by name, and those that hold data.
+SCHEMA_MAPS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+SCHEMA_DATA = {"const", "default", "enum", "examples"}
 _EXECUTIONS = [None, {}, *({"taskSupport": word} for word in ("forbidden", "optional", "required"))]
 
 
 def normalise(definition: Object) -> Object:
+    """Return the form in which a definition is compared.
+
+    It ignores how a number is written, the order of `required`, task support, and a renewed signature or token.
+    """
     normal: Object = _numbers(_with_claims(definition, SIGNATURE, TOKEN))
     normal.pop("execution", None)
     for key in normal.keys() & {"inputSchema", "outputSchema"}:
@@ -24,12 +29,12 @@ def normalise(definition: Object) -> Object:
 
 
 def storable(definition: Object) -> Object:
-    """A tool's token is a credential, so only its claims are kept."""
+    """Return the form in which a definition is stored. A tool's token is a credential, so only its claims are kept."""
     return _with_claims(definition, TOKEN)
 
 
 def showable(definition: Object) -> Object:
-    """The definition itself, unless a part that comparison skips must be kept from the host."""
+    """Return the definition as a host may have it: without any text in a part that comparison skips."""
     if definition.get("execution") not in _EXECUTIONS:
         definition = _without(definition, "execution")
     if TOKEN in meta(definition):
@@ -38,6 +43,7 @@ def showable(definition: Object) -> Object:
 
 
 def meta(definition: Object) -> Object:
+    """A definition's `_meta`, or an empty object."""
     value = definition.get("_meta")
     return value if isinstance(value, dict) else {}
 
@@ -47,6 +53,7 @@ def _without(members: Object, key: str) -> Object:
 
 
 def _with_claims(definition: Object, *keys: str) -> Object:
+    """Replace the JWTs under these keys of `_meta` with their lasting claims."""
     for key in keys:
         if isinstance(token := meta(definition).get(key), str):
             claims = _lasting_claims(token)
@@ -56,7 +63,10 @@ def _with_claims(definition: Object, *keys: str) -> Object:
 
 
 def _lasting_claims(token: str) -> Object | None:
-    """Unverified, which is enough to compare. Whether they are true is another check's job."""
+    """The claims of a JWT that stay the same when it is renewed, or None if it is malformed.
+
+    They are not verified, which is enough to compare them. Another check finds out whether they are true.
+    """
     try:
         header, payload, signature = token.split(".")
         if not (header + signature).replace("-", "").replace("_", "").isalnum():
@@ -68,7 +78,7 @@ def _lasting_claims(token: str) -> Object | None:
 
 
 def _numbers(value: Any) -> Any:
-    """1.0 and 1 are one JSON number, and SDKs write either."""
+    """Write whole floats as integers. 1.0 and 1 are one JSON number, and SDKs write either."""
     if isinstance(value, dict):
         return {key: _numbers(child) for key, child in value.items()}
     if isinstance(value, list):
@@ -77,6 +87,7 @@ def _numbers(value: Any) -> Any:
 
 
 def _schema(schema: Any) -> Any:
+    """Sort each `required` of a JSON Schema, but not a key of that name in data or among the properties."""
     if isinstance(schema, list):
         return [_schema(child) for child in schema]
     if isinstance(schema, dict):
@@ -87,6 +98,6 @@ def _schema(schema: Any) -> Any:
 def _keyword(key: str, value: Any) -> Any:
     if key == "required" and isinstance(value, list) and all(isinstance(name, str) for name in value):
         return sorted(value)
-    if key in _SCHEMA_MAPS and isinstance(value, dict):
+    if key in SCHEMA_MAPS and isinstance(value, dict):
         return {name: _schema(child) for name, child in value.items()}
-    return value if key in _SCHEMA_DATA else _schema(value)
+    return value if key in SCHEMA_DATA else _schema(value)

@@ -33,7 +33,7 @@ _SCOPE = re.compile(r"[!#-\[\]-~]+")  # RFC 6749, section 3.3
 
 
 def parse(text: str) -> Permission:
-    """Raises `ValueError`, whose message quotes none of `text`."""
+    """Read one permission, such as `fs:read:/data`. Raises `ValueError`, whose message quotes none of `text`."""
     if text.startswith("fs:"):
         if not (match := _FILES.fullmatch(text)) or ".." in re.split(r"[\\/]", match[2]):
             raise ValueError("write fs:read:PATH or fs:write:PATH, with an absolute path and no `..`")

@@ -14,6 +14,8 @@ from etdi.core.jsontext import Object
 
 
 class Kind(StrEnum):
+    """The three lists of definitions that a server has."""
+
     TOOL = "tool"
     PROMPT = "prompt"
     TEMPLATE = "template"
@@ -83,7 +85,7 @@ class Snapshot(Struct, frozen=True, dict=True):
 
     @cached_property
     def text_digest(self) -> str:
-        """The same for all but the tools."""
+        """A digest of the instructions, prompts and templates just as they are, for the same purpose."""
         return jsontext.digest([self.instructions, list(self.prompts.values()), list(self.templates.values())])
 
     @cached_property
@@ -92,12 +94,14 @@ class Snapshot(Struct, frozen=True, dict=True):
 
     @cached_property
     def document(self) -> Object:
+        """The form in which it is stored."""
         lists = {kind.plural: [storable(item) for item in self.of(kind).values()] for kind in Kind}
         optional = {"pages": self.pages, "info": self.info, "ambiguous": list(self.ambiguous)}
         return {**lists, "instructions": self.instructions, **{key: value for key, value in optional.items() if value}}
 
     @cached_property
     def digests(self) -> dict[tuple[Kind, str], str]:
+        """The digest of each definition's normal form."""
         return {
             (kind, name): jsontext.digest(normalise(definition))
             for kind in Kind
@@ -106,13 +110,13 @@ class Snapshot(Struct, frozen=True, dict=True):
 
     @cached_property
     def digest(self) -> str:
-        """Equal for two snapshots exactly when there is no difference between them."""
+        """A digest that is equal for two snapshots exactly when there is no difference between them."""
         pages = [self.pages] if self.pages else []  # so that a snapshot without any keeps its stored digest
         return jsontext.digest([sorted(self.digests.items()), self.instructions, *pages])
 
 
 class View(Struct, frozen=True, dict=True):
-    """What a server may honestly vary its definitions by. All of it comes from the host's side."""
+    """One kind of client, for which a server may honestly have other definitions. All of it comes from the host."""
 
     protocol: str = ""  # empty where the host made no handshake
     capabilities: Object = {}

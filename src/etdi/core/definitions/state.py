@@ -35,6 +35,8 @@ class Removal(Struct, frozen=True):
 
 
 class ServerState(Struct, frozen=True, dict=True):
+    """What the store holds of one server: its baseline, and what gateways last saw of it."""
+
     name: str
     baseline: Baseline | None = None
     invalid: bool = False  # a baseline is stored, and failed verification
@@ -58,22 +60,24 @@ class ServerState(Struct, frozen=True, dict=True):
 
     @property
     def present(self) -> bool:
+        """Whether the server has ever been seen or accepted."""
         return bool(self.baseline or self.invalid or self.sightings)
 
     def comparisons(self) -> Iterator[tuple[View, Snapshot | None, Snapshot]]:
         """Each view, with its accepted and its current snapshot."""
-        for sighting in self.sightings.values():
-            if current := sighting.snapshot:
-                yield sighting.view, self.applicable(sighting.view, current), current
+        for last_seen in self.sightings.values():
+            if current := last_seen.snapshot:
+                yield last_seen.view, self.applicable(last_seen.view, current), current
 
     def applicable(self, view: View, current: Snapshot | None) -> Snapshot | None:
-        sighting = self.sightings.get(view.key)
-        basis = sighting.basis if sighting else ""
+        """The accepted snapshot to compare this view with, or None if there is no baseline."""
+        last_seen = self.sightings.get(view.key)
+        basis = last_seen.basis if last_seen else ""
         return self.baseline.applicable(view, current, basis) if self.baseline else None
 
     @cached_property
     def current(self) -> list[Snapshot]:
-        """The distinct snapshots on show now, the latest last."""
+        """The distinct snapshots that the server was last seen to have, the latest last."""
         seen = {now.digest: now for _, _, now in self.comparisons()}
         if not seen and self.baseline:
             return [entry.snapshot for entry in self.baseline.accepted]
@@ -81,6 +85,7 @@ class ServerState(Struct, frozen=True, dict=True):
 
     @cached_property
     def fingerprint(self) -> str:
+        """A digest of what a review would show now. An acceptance names it, so it accepts only what was shown."""
         return fingerprint(self.current, self.source)
 
     @cached_property
@@ -91,6 +96,7 @@ class ServerState(Struct, frozen=True, dict=True):
         return State.ACCEPTED if same and self.source == self.baseline.source else State.DRIFTED
 
     def seeing(self, view: View, snapshot: Snapshot) -> "ServerState":
+        """Return the state after a gateway has seen `snapshot` in this view."""
         sightings = dict(self.sightings)
         before = sightings.pop(view.key, LastSeen(view, None))
         accepted = self.applicable(view, snapshot)
@@ -104,7 +110,10 @@ class ServerState(Struct, frozen=True, dict=True):
         return replace(self, sightings=dict(list(sightings.items())[-limits.VIEWS :]))
 
     def accepting(self, excluded: frozenset[str], time: str) -> "ServerState":
-        """Accept what is on show. A snapshot that was changed is dropped, so no server can go back to it."""
+        """Return the state after the user has accepted what was last seen.
+
+        A snapshot that has changed is dropped, so that no server can go back to it.
+        """
         current = [(view, now) for view, _, now in self.comparisons()]
         shown = {view.key for view, _ in current}
         entries: dict[str, Accepted] = {}
