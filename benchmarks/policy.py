@@ -8,11 +8,14 @@ from pathlib import Path
 
 from harness import ARGUMENTS, Client, guarded, server, tools
 
-from etdi.core.operations import Activity, CallContext, Caller, Operation
+from etdi.core.definitions.comparison import Comparison
+from etdi.core.definitions.snapshot import Snapshot
+from etdi.core.operations import Activity, Caller, Operation
 from etdi.features.policy.decider import Decider
+from etdi.gate.context import CallContext
 from etdi.store.home import Home
 
-TARGETS = {10: 150, 1000: 3000}  # µs
+COUNTS = (10, 1000)  # of policies
 SETTLING = 2.1  # seconds after an edit, during which the folder is listed before every call
 PERMIT = '@id("all") permit(principal, action in Action::"call", resource);\n'
 RESOURCES = '[tools."bench/*"]\nresources = ["/path"]\n'
@@ -41,8 +44,10 @@ def alone(folder, kind, count, rounds=15):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     time.sleep(SETTLING)
-    decider, definition, times = Decider(Home(folder), "bench"), tools(1)[0], []
-    config = Home(folder).config()
+    home, definition, times = Home(folder), tools(1)[0], []
+    decider = Decider(home)
+    decider.generation = home.generation()  # the gate looks for changes, once for all checks
+    config, comparison = decider.generation.config, Comparison(None, current=Snapshot({"tool_0": definition}))
     session = Activity("s", {"id": "s", "requestCount": 1, "riskScore": 0, "labels": []})
     for number in range(rounds + 1):
         arguments = [
@@ -52,8 +57,9 @@ def alone(folder, kind, count, rounds=15):
         calls = [Operation.of({"name": "tool_0", "arguments": each}) for each in arguments]
         started = time.process_time()
         for call in calls:
-            decider.check(config, CallContext("bench", call, Caller(), definition, None, None, session), {})
+            decider.check(CallContext("bench", call, Caller(), definition, None, None, session, config, comparison))
         times.append((time.process_time() - started) / len(calls) * 1e6)
+    home.close()
     return statistics.median(times[1:])  # the first round loads the policies
 
 
@@ -61,7 +67,7 @@ def through_gateway(folder, rounds=20, calls=30):
     """What the median call gains, in µs. Cedar's answer is reused while the values that policies read repeat."""
     direct, kind = server(folder, tools(14)), "all on this call's arguments"
     clients = {None: Client(guarded(folder / "none", direct))}
-    for count in TARGETS:
+    for count in COUNTS:
         for session, config in SESSIONS.items():
             home = folder / f"{count}-{len(session)}"
             clients[session, count] = Client(guarded(home, direct, files(kind, count) | {"etdi.toml": config}))
@@ -74,7 +80,7 @@ def through_gateway(folder, rounds=20, calls=30):
                 times[name] += [client.call(ARGUMENTS | {"limit": limit()}) * 1e6 for _ in range(calls)]
         medians = {name: statistics.median(each[calls:]) for name, each in times.items()}  # the first round warms up
         for session in SESSIONS:
-            added = {count: medians[session, count] - medians[None] for count in TARGETS}
+            added = {count: medians[session, count] - medians[None] for count in COUNTS}
             rows.append((f"Added through `etdi run`: {title}{session}", added))
     for client in clients.values():
         client.close()
@@ -86,11 +92,11 @@ if __name__ == "__main__":
         rows = [
             (
                 f"The check of a new call: {kind}",
-                {count: alone(Path(name, f"{place}-{count}"), kind, count) for count in TARGETS},
+                {count: alone(Path(name, f"{place}-{count}"), kind, count) for count in COUNTS},
             )
             for place, kind in enumerate(KINDS)
         ]
         rows += through_gateway(Path(name))
     print("\n| Policies | 10, µs | 1,000, µs |\n|---|--:|--:|")
-    for title, row in [*rows, ("Target", TARGETS)]:
+    for title, row in rows:
         print(f"| {title} | {row[10]:.0f} | {row[1000]:.0f} |")

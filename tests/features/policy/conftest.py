@@ -1,8 +1,9 @@
 import pytest
 
-from etdi.core.operations import Activity, CallContext, Caller, Operation
+from etdi.core.operations import Activity, Caller, Operation
 from etdi.core.verdict import Denied
 from etdi.features.policy.decider import Decider
+from etdi.gate.context import CallContext
 from etdi.store.home import Home
 from support.world import tool
 
@@ -15,7 +16,7 @@ class Desk:
     def __init__(self, world):
         self.world, self.folder = world, world.home / "policies"
         self._home = Home(world.home)
-        self._decider = Decider(self._home, "demo")
+        self._decider = Decider(self._home)
         self.definition = tool()
 
     def write(self, text, name="main.cedar"):
@@ -29,11 +30,14 @@ class Desk:
 
     def decide(self, arguments=None, caller=None, signer=None, chain=None, activity=SESSION):
         """`allow`, `ask`, or the code of the denial."""
-        call = Operation.of({"name": self.definition["name"], "arguments": arguments})
-        facts = CallContext("demo", call, caller or Caller(), self.definition, signer, chain, activity)
-        self.record, self.ask, self.denial = {}, None, None
+        operation = Operation.of({"name": self.definition["name"], "arguments": arguments})
+        return self._check(CallContext("demo", operation, caller or Caller(), self.definition, signer, chain, activity))
+
+    def _check(self, call):
+        call.config = self._home.config()
+        self.record, self.ask, self.denial = call.audit, None, None
         try:
-            self.ask = self._decider.check(self._home.config(), facts, self.record)
+            self.ask = self._decider.check(call)
         except Denied as denied:
             self.denial = denied.denial
             return denied.denial.code

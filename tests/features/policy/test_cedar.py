@@ -191,7 +191,7 @@ def test_a_file_added_to_a_folder_that_was_long_unchanged_applies(desk, monkeypa
     now, mark = time.time() + 60, policy_files.mark
     monkeypatch.setattr(time, "time", lambda: now)
     if not dated:
-        monkeypatch.setattr(folder, "mark", lambda path: mark(path) if path.endswith(".cedar") else (0, 0, 0, 0))
+        monkeypatch.setattr(policy_files, "mark", lambda path: mark(path) if path.endswith(".cedar") else (0, 0, 0, 0))
     assert desk.decide() == "allow"
     desk.write("forbid(principal, action, resource);", "more.cedar")
     now += 0 if dated else 1

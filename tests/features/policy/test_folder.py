@@ -79,7 +79,7 @@ def test_a_subfolder_that_cannot_be_listed_denies(desk, monkeypatch):
 
 
 def test_too_many_folders_deny(desk, monkeypatch):
-    monkeypatch.setattr(folder, "FOLDERS", 2)
+    monkeypatch.setattr(policy_files, "FOLDERS", 2)
     put(desk.folder / "a/b/all.cedar", ALL)
     assert (desk.decide(), "more than 2 folders" in desk.denial.reason) == ("POLICY_ERROR", True)
 
