@@ -1,7 +1,9 @@
 import pytest
 
+from etdi.core.definitions.snapshot import Kind
 from etdi.core.operations import Activity, Caller, Operation
 from etdi.core.verdict import Denied
+from etdi.features.policy import reads
 from etdi.features.policy.decider import Decider
 from etdi.gate.context import CallContext
 from etdi.store.home import Home
@@ -32,6 +34,13 @@ class Desk:
         """`allow`, `ask`, or the code of the denial."""
         operation = Operation.of({"name": self.definition["name"], "arguments": arguments})
         return self._check(CallContext("demo", operation, caller or Caller(), self.definition, signer, chain, activity))
+
+    def read(self, uri):
+        return self._check(CallContext("demo", reads.operation(Kind.TEMPLATE, uri, {}), Caller(), activity=SESSION))
+
+    def prompt(self, name, arguments=None):
+        operation = reads.operation(Kind.PROMPT, name, arguments or {})
+        return self._check(CallContext("demo", operation, Caller(), activity=SESSION))
 
     def _check(self, call):
         call.config = self._home.config()

@@ -62,7 +62,7 @@ def files(world, tmp_path, monkeypatch):
 
 def test_the_filesystem_server_stays_in_its_folder(world, files):
     user, command = files
-    assert world.json("policy", "check", "--strict", "--json")["findings"] == []
+    assert [each["level"] for each in world.json("policy", "check", "--strict", "--json")["findings"]] == ["note"]
     direct = world.host(command).greet()
     guarded = world.host([*world.command, "run", "files", "--", *command]).greet()
     for path in (f"{user}/notes/today.txt", "~/notes/./today.txt", f"{user}/other/../notes//today.txt"):

@@ -25,6 +25,17 @@ allow if {
     input.context.session.requestCount > 0
 }
 
+allow if {
+    input.action == "read"
+    input.principal.id in {"demo/notes://open", "demo/triage"}
+    {"type": "Server", "id": "demo"} in input.principal["in"]
+}
+
+allow if {
+    input.principal.type == "Resource"
+    {"type": "Path", "id": "/data"} in input.resource["in"]
+}
+
 decision := {"allow": true, "ask": true, "policies": ["careful"], "reason": "Look first."}
 undefined if input.context.args.missing
 truthy := "yes"
@@ -35,10 +46,12 @@ skipped if not blocked
 """
 CEDAR = """
 permit(principal in Server::"demo", action in Action::"call", resource in Path::"/data");
-forbid(principal, action, resource) when { context.args.amount > 100 };
+forbid(principal is Tool, action, resource) when { context.args.amount > 100 };
 permit(principal, action == Action::"Pay", resource in Path::"/data") when { context.args.amount > 50 };
 forbid(principal, action, resource) when { context.args has to && context.args.to has iban };
 forbid(principal, action, resource) when { context.args has name && context.args.name == "eve" };
+permit(principal == Resource::"demo/notes://open", action in Action::"call", resource);
+permit(principal == Prompt::"demo/triage", action == Action::"read", resource);
 """
 TOOLS = '[tools."demo/echo"]\nresources = ["/at"]\naction = "Pay"\n'
 FINE = {"at": "/data/a", "amount": 1}
@@ -78,12 +91,11 @@ class Store(BaseHTTPRequestHandler):
             for name in ("principal", "action", "resource")
         }
         request["context"] = asked["context"]["cedarJson"]
-        from_schema = {
-            "uid": {"type": "Action", "id": "Pay"},
-            "attrs": {},
-            "parents": [{"type": "Action", "id": "call"}],
-        }
-        answer = cedarpy.is_authorized(request, CEDAR, [*json.loads(asked["entities"]["cedarJson"]), from_schema])
+        from_schema = [
+            {"uid": {"type": "Action", "id": name}, "attrs": {}, "parents": [{"type": "Action", "id": "call"}]}
+            for name in ("Pay", "read")
+        ]
+        answer = cedarpy.is_authorized(request, CEDAR, [*json.loads(asked["entities"]["cedarJson"]), *from_schema])
         reply = {
             "decision": "ALLOW" if answer.allowed else "DENY",
             "determiningPolicies": [{"policyId": name} for name in answer.diagnostics.reasons],
@@ -134,6 +146,16 @@ def test_opa_decides_through_the_gateway(world, opa):
     calls = [{"at": "/data/a", "amount": 100.5}, {"at": "/data/a", "amount": 100.6}, {"at": "/data/../a", "amount": 1}]
     assert [code(host.call("echo", arguments)) for arguments in calls] == [None, "POLICY_DENIED", "POLICY_DENIED"]
     assert [call["arguments"] for call in server.calls] == calls[:1]
+
+
+@pytest.mark.parametrize("service", ["opa", "avp"])
+def test_a_service_decides_on_resources_and_prompts(desk, request, service):
+    if service == "opa":
+        desk.world.configure(request.getfixturevalue("opa") % "allow")
+    else:
+        request.getfixturevalue("avp").configure()
+    assert [desk.read("notes://open"), desk.read("file:///data/a"), desk.prompt("triage")] == ["allow"] * 3
+    assert [desk.read("notes://shut"), desk.read("file:///etc/a"), desk.prompt("other")] == ["POLICY_DENIED"] * 3
 
 
 def test_only_the_named_arguments_go_to_opa(desk, opa):

@@ -12,3 +12,7 @@ forbid (principal, action, resource in Path::"~/notes/private");
 
 @id("list-folders")
 permit (principal == Tool::"files/list_allowed_directories", action, resource);
+
+// If the server also offers its files as MCP resources, the same folder may be read in that way.
+@id("read-note-resources")
+permit (principal is Resource in Server::"files", action == Action::"read", resource in Path::"~/notes");

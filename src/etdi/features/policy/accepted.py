@@ -1,14 +1,33 @@
-"""Reads the accepted tools from the store, to check policies against them."""
+"""Reads what the user accepted from the store, to check policies against it."""
 
+from etdi.core.definitions.snapshot import Kind
+from etdi.core.definitions.state import ServerState
+from etdi.core.jsontext import Object
+from etdi.features.policy.denied_reads import Readable
 from etdi.features.policy.lint import AcceptedTool
 from etdi.store.home import Home
 
 
 def accepted_tools(home: Home) -> list[AcceptedTool]:
-    """Returns the newest accepted definition of each server's tools."""
-    config, tools = home.config(), []
-    for record in home.servers.all():
-        entries = record.baseline.accepted if record.baseline else ()
-        for definition in {name: each for entry in entries for name, each in entry.snapshot.tools.items()}.values():
-            tools.append(AcceptedTool.of(record.name, definition, config))
-    return tools
+    """Return every server's accepted tools."""
+    config = home.config()
+    return [
+        AcceptedTool.of(state.name, definition, config)
+        for state in home.servers.all()
+        for definition in newest(state, Kind.TOOL).values()
+    ]
+
+
+def accepted_readables(home: Home) -> list[Readable]:
+    """Return each accepted prompt, and one entry for the resources of each accepted server."""
+    readables = []
+    for state in (state for state in home.servers.all() if state.baseline):
+        readables += [Readable.of_prompt(state.name, prompt) for prompt in newest(state, Kind.PROMPT).values()]
+        pages = [uri for snapshot in state.accepted for uri in snapshot.pages]
+        readables.append(Readable.of_resources(state.name, [*newest(state, Kind.TEMPLATE), *pages]))
+    return readables
+
+
+def newest(state: ServerState, kind: Kind) -> dict[str, Object]:
+    """Return the newest accepted definition of each name."""
+    return {name: definition for snapshot in state.accepted for name, definition in snapshot.of(kind).items()}

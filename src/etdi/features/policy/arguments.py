@@ -1,4 +1,4 @@
-"""Checking a call's arguments against the accepted input schema, offline and in bounded time.
+"""Checks a call's arguments against the accepted input schema, offline and in bounded time.
 
 Policies rely on it: in Cedar, `["/etc"] == "/etc"` is just false.
 """
@@ -29,7 +29,10 @@ _budget = threading.local()
 
 
 class _Pattern:
-    """The `pattern` keyword. A large pattern, or one with look-around or back-references, can take very long."""
+    """Implements the `pattern` keyword within a time budget.
+
+    A large pattern, or one with look-around or back-references, can take very long.
+    """
 
     def __init__(self, _parent: Object, pattern: Any, _path: list[str | int]) -> None:
         schema = {"pattern": pattern}
@@ -48,11 +51,13 @@ class _Pattern:
             return
         if time.thread_time() > _budget.until or len(instance) > self._longest:
             _budget.spent = True
-        if _budget.spent or not self._validator.is_valid(_whole(instance)):
+        if _budget.spent or not self._validator.is_valid(_without_surrogates(instance)):
             raise ValueError("no match")
 
 
 class InputSchema:
+    """The compiled input schema of one tool. Both methods raise `Denied`."""
+
     def __init__(self, definition: Object) -> None:
         schema = definition.get("inputSchema", {})
         text = jsontext.compact(schema)
@@ -67,7 +72,7 @@ class InputSchema:
         _budget.until, _budget.spent = time.thread_time() + PATTERN_SECONDS, False
         try:
             self._validator = jsonschema_rs.validator_for(
-                _whole(schema),
+                _without_surrogates(schema),
                 offline=True,
                 validate_formats=False,
                 pattern_options=_LINEAR,
@@ -86,7 +91,7 @@ class InputSchema:
         try:
             valid = self._validator.is_valid(arguments)
         except UnicodeEncodeError:
-            valid = self._validator.is_valid(_whole(arguments))
+            valid = self._validator.is_valid(_without_surrogates(arguments))
         if self._timed and _budget.spent:
             raise _invalid("An argument is too long to match against a pattern in the tool's input schema.")
         if not valid:
@@ -95,15 +100,16 @@ class InputSchema:
 
 
 def _unevaluated(node: Any) -> int:
+    """Count how deeply the `unevaluated` keywords nest."""
     inner = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
     here = isinstance(node, dict) and ("unevaluatedProperties" in node or "unevaluatedItems" in node)
     return here + max(map(_unevaluated, inner), default=0)
 
 
 def _locate(validator: jsonschema_rs.Validator, arguments: Object) -> str:
-    """The keyword, and the place in the model's own arguments. The library's message would quote the server."""
+    """Name the keyword that fails and its place in the arguments. The library's message would quote the server."""
     try:
-        validator.validate(_whole(arguments))
+        validator.validate(_without_surrogates(arguments))
     except jsonschema_rs.ValidationError as error:
         steps = [str(step) for step in error.instance_path]
         place = f" at /{'/'.join(steps)}" if steps and all(map(_PLAIN_NAME.fullmatch, steps)) else ""
@@ -112,12 +118,12 @@ def _locate(validator: jsonschema_rs.Validator, arguments: Object) -> str:
     return ""
 
 
-def _whole(value: Any) -> Any:
-    """JavaScript peers write half a character where they cut a string, and Rust cannot hold one."""
+def _without_surrogates(value: Any) -> Any:
+    """Replace lone surrogates. JavaScript writes one where it cuts a string, and Rust cannot hold one."""
     if isinstance(value, dict):
-        return {_whole(key): _whole(item) for key, item in value.items()}
+        return {_without_surrogates(key): _without_surrogates(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_whole(item) for item in value]
+        return [_without_surrogates(item) for item in value]
     return SURROGATE.sub("\ufffd", value) if isinstance(value, str) else value
 
 

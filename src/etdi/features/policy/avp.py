@@ -1,4 +1,4 @@
-"""Amazon Verified Permissions, through `IsAuthorized`."""
+"""Asks Amazon Verified Permissions, through `IsAuthorized`."""
 
 import json
 from typing import Any
@@ -7,7 +7,7 @@ from etdi.core.config.policy import Policy
 from etdi.core.errors import ConfigError, MissingExtra
 from etdi.core.jsontext import Object
 from etdi.features.policy.request import Decision, Entity, failure
-from etdi.features.policy.values import Extension, Mapping, Reads, cedar_json
+from etdi.features.policy.values import ArgumentConverter, Extension, Reads, cedar_json
 
 try:
     import boto3
@@ -29,6 +29,8 @@ _TOO_LARGE = (
 
 
 class VerifiedPermissions:
+    """The `ServiceClient` for one policy store."""
+
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         seconds = policy.timeout_seconds + 1
@@ -41,17 +43,17 @@ class VerifiedPermissions:
             raise ConfigError(f"Verified Permissions is not set up ({type(error).__name__})") from None
 
     def arguments(self, arguments: Object, reads: Reads) -> Any:
-        mapping = Mapping(_UNREADABLE)
-        mapped = mapping.of(arguments, reads)
-        if mapping.cut_short:  # or padding in one argument would hide the next from `==`
+        converter = ArgumentConverter(_UNREADABLE)
+        converted = converter.convert(arguments, reads)
+        if converter.cut_short:  # otherwise padding in one argument would hide the next from `==`
             raise failure(_TOO_LARGE)
-        return mapped
+        return converted
 
     def encode(self, principal: Entity, action: str, resource: Entity, context: Object) -> bytes:
-        """Actions are not among the entities: the service takes them from the store's schema only."""
+        """Encode the request. It holds no action entity, as the service takes those from the store's schema only."""
         if max(len(principal.uid.id), len(resource.uid.id)) > _ID_CHARACTERS or len(resource.parents) > _PARENTS:
             limits = f"{_ID_CHARACTERS} characters and {_PARENTS} folders"
-            raise failure(f"Verified Permissions takes a tool or resource of at most {limits}")
+            raise failure(f"Verified Permissions takes a tool, prompt or resource of at most {limits}")
         request = cedar_json(
             {
                 "policyStoreId": self._policy.store_id,

@@ -1,4 +1,4 @@
-"""The embedded engine. No I/O.
+"""Decides with the embedded Cedar engine. No I/O.
 
 Cedar skips a policy whose evaluation fails, so an erroring `forbid` would allow. Here any error denies.
 """
@@ -33,8 +33,8 @@ _CAUSES = {
 _ANSWERS, _QUESTION_BYTES = 128, 2048  # remembered for each tool
 
 
-class _Question(Struct, frozen=True):
-    """All that Cedar is told about one call, beyond its tool."""
+class _CedarRequest(Struct, frozen=True):
+    """All that Cedar is told about one call, beyond its principal and action."""
 
     uid: Uid
     resource: bytes
@@ -42,21 +42,32 @@ class _Question(Struct, frozen=True):
 
 
 class Cedar:
+    """The rules of the policy files."""
+
     def __init__(self, rules: list[Rule]) -> None:
-        self.rules = rules
+        self._rules = rules
+        self._compiled: dict[tuple[int, ...], cedarpy.PolicySet] = {}  # by the numbers of the rules in a scope
 
     def judge(self, principal: Entity, action: str) -> "CedarJudge":
+        """Pick the rules in scope. Principals with the same rules share their compiled form, as URIs are countless."""
         acting = request.action(action)
-        rules = [rule for rule in self.rules if rule.covers("principal", principal) and rule.covers("action", acting)]
-        return CedarJudge(rules, principal, acting)
+        numbers = tuple(
+            number
+            for number, rule in enumerate(self._rules)
+            if rule.covers("principal", principal) and rule.covers("action", acting)
+        )
+        rules = [self._rules[number] for number in numbers]
+        if numbers not in self._compiled:
+            self._compiled[numbers] = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in rules))
+        return CedarJudge(rules, self._compiled[numbers], principal, acting)
 
 
 class CedarJudge:
-    """Cedar is given only the rules in scope, and only the attributes and ancestors that they mention."""
+    """Asks Cedar about one principal and action. Cedar gets only the attributes and ancestors that rules mention."""
 
-    def __init__(self, rules: list[Rule], principal: Entity, action: Entity) -> None:
-        self._rules = {f"policy{number}": rule for number, rule in enumerate(rules)}
-        self._policies = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in rules))
+    def __init__(self, rules: list[Rule], policies: cedarpy.PolicySet, principal: Entity, action: Entity) -> None:
+        self._rules = {f"policy{number}": rule for number, rule in enumerate(rules)}  # by Cedar's own ids
+        self._policies = policies
         self._mentioned = frozenset().union(*(rule.entities for rule in rules))
         reads = values.tree(
             (steps for rule in rules for steps in rule.whole), (steps for rule in rules for steps in rule.present)
@@ -64,19 +75,18 @@ class CedarJudge:
         self.reads = below(reads, "context")
         self._resource_reads = below(reads, "resource")
         self.names_places = any(rule.names_places for rule in rules)
-        forbidden = {uid for rule in rules if rule.tree["effect"] == "forbid" for uid in rule.entities}
+        forbidden = {uid for rule in rules if not rule.is_permit for uid in rule.entities}
         self.forbidden_paths = tuple(sorted(uid.id for uid in forbidden if uid.type == "Path"))
         self._scope = {"principal": values.plain(principal.uid), "action": values.plain(action.uid)}
         self._fixed = (replace(principal, attrs=select(principal.attrs, below(reads, "principal"))), action)
-        self._entities: tuple[bytes, cedarpy.Entities] | None = None
-        self._answered: dict[_Question, Decision] = {}
-        self._worded: dict[frozenset[str], Decision] = {}  # by the rules that decided, which settle all of it
+        self._entities: tuple[bytes, cedarpy.Entities] | None = None  # parsed, for the last resource
+        self._answered: dict[_CedarRequest, Decision] = {}
 
     def arguments(self, arguments: Object) -> Any:
-        return values.Mapping(_UNREADABLE).of(arguments, below(self.reads, "args"))
+        return values.ArgumentConverter(_UNREADABLE).convert(arguments, below(self.reads, "args"))
 
     def decide(self, resource: Entity, context: Object) -> Decision:
-        """The answer depends on nothing but the question, and calls often differ only in what no rule reads."""
+        """Decide for one resource. Answers are remembered, as each depends on nothing but what Cedar was told."""
         question = self._question(resource, context)
         if (decision := self._answered.get(question)) is None:
             decision = self._decision(self._ask(self._policies, question))
@@ -87,7 +97,7 @@ class CedarJudge:
         return decision
 
     def explain(self, resource: Entity, context: Object) -> list[Object]:
-        """Cedar names only the rules that decided, so each is tried alone, and then part by part."""
+        """Try each rule alone, and then part by part, since Cedar names only the rules that decided."""
         question, report = self._question(resource, context), []
         for rule in self._rules.values():
             found, because = self._ask(rule.text, question).diagnostics, ""
@@ -99,20 +109,21 @@ class CedarJudge:
             else:
                 failing = (why for why, part in rule.parts() if not self._ask(part, question).allowed)
                 result, because = "does not apply", next(failing, "")
-            about = {"policy": rule.name, "where": rule.where, "effect": rule.tree["effect"]}
+            about = {"policy": rule.name, "where": rule.where, "effect": rule.effect}
             report.append({**about, "result": result, "because": because})
         return report
 
-    def _question(self, resource: Entity, context: Object) -> _Question:
+    def _question(self, resource: Entity, context: Object) -> _CedarRequest:
+        """Narrow a resource to what the rules can tell apart."""
         uid = resource.uid
         # A rule can only compare an id with one that it names, or with the tool's server.
         if uid.type != "Server" and uid not in self._mentioned and (other := Uid(uid.type, "?")) not in self._mentioned:
             uid = other
         parents = tuple(parent for parent in resource.parents if parent in self._mentioned)
         narrowed = Entity(uid, select(resource.attrs, self._resource_reads), parents)
-        return _Question(uid, cedar_json(narrowed), cedar_json(context))
+        return _CedarRequest(uid, cedar_json(narrowed), cedar_json(context))
 
-    def _ask(self, policies: cedarpy.PolicySet | str, question: _Question) -> cedarpy.AuthzResult:
+    def _ask(self, policies: cedarpy.PolicySet | str, question: _CedarRequest) -> cedarpy.AuthzResult:
         known = self._entities
         if known is None or known[0] != question.resource:
             text = cedar_json((*self._fixed, Raw(question.resource))).decode()
@@ -124,20 +135,14 @@ class CedarJudge:
     def _decision(self, answer: cedarpy.AuthzResult) -> Decision:
         if answer.diagnostics.errors:
             raise self._failure(answer.diagnostics.errors)
-        reasons = frozenset(answer.diagnostics.reasons)
-        if (decision := self._worded.get(reasons)) is None:
-            if len(self._worded) >= _ANSWERS:
-                self._worded = {}
-            decision = self._worded[reasons] = self._word(answer.allowed, reasons)
-        return decision
-
-    def _word(self, allowed: bool, reasons: frozenset[str]) -> Decision:
-        rules = [self._rules[key] for key in sorted(reasons, key=lambda key: int(key[6:]))]
+        allowed, reasons = answer.allowed, answer.diagnostics.reasons
+        rules = [self._rules[key] for key in sorted(reasons, key=lambda key: int(key.removeprefix("policy")))]
         asking = tuple(rule.name for rule in rules if allowed and "ask" in rule.annotations)
         said = (rule.annotations.get("ask" if allowed else "reason") for rule in rules)
         return Decision(allowed, tuple(rule.name for rule in rules), asking, " ".join(filter(None, said))[:1000])
 
     def _failure(self, errors: list[str]) -> Denied:
+        """Word Cedar's errors as a denial that quotes no argument."""
         failed = {self._rules[match[1]].name: match[2] for error in errors if (match := _ERROR.match(error))}
         if not failed:
             return request.failure("Cedar could not read the request")

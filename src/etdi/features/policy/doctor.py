@@ -11,7 +11,7 @@ from etdi.store.home import Home
 
 
 def findings(home: Home) -> Iterator[tuple[str, str]]:
-    """Yields each problem with its fix."""
+    """Yield each problem with its fix."""
     config, path = home.config(), home.path / policy_files.FOLDER
     rules = []
     if config.policy.engine == "cedar":

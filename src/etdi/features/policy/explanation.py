@@ -1,34 +1,40 @@
-"""What `etdi policy explain` tells a person. Unlike a denial, it may quote arguments. No I/O."""
+"""Builds the report of `etdi policy explain`. Unlike a denial, it may quote arguments. No I/O."""
 
 import json
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from msgspec.structs import replace
+
 from etdi.core import jsontext
+from etdi.core.definitions.snapshot import Kind
 from etdi.core.errors import UsageError
 from etdi.core.jsontext import Object
-from etdi.core.operations import Operation
-from etdi.features.policy import values
-from etdi.features.policy.decider import Ruling
+from etdi.core.operations import TOOL_CALL, Operation
+from etdi.features.policy import reads, values
+from etdi.features.policy.ruling import Ruling
 
 _SHOWN = 200  # characters of one value
 
 
-def call(tool: str, arguments: Any, record: Object | None) -> Operation | None:
-    """None for a logged call whose arguments are not known."""
-    if record and arguments is None:
-        arguments = record.get("arguments")
-        if arguments is None and record["arguments_digest"] != jsontext.digest({}):
+def logged_operation(record: Object, kind: Kind, arguments: Any) -> Operation | None:
+    """Rebuild the operation of an audit record, or return None if its arguments are neither logged nor given."""
+    method, name, digest = record.get("method", TOOL_CALL), record["tool"], record["arguments_digest"]
+    if arguments is None:
+        guesses: tuple[Any, ...] = record.get("arguments"), {}, {"uri": name}
+        arguments = next((guess for guess in guesses if guess is not None and jsontext.digest(guess) == digest), None)
+        if arguments is None:
             return None
-    made = Operation.of({"name": tool, "arguments": arguments})
-    if record and made.digest != record["arguments_digest"]:
+    elif jsontext.digest(arguments) != digest:
         raise UsageError(f"these are not the arguments of record {record['seq']}")
-    return made
+    operation = Operation(name, arguments, {}, digest, method=method, kind=kind)
+    # A record holds a URI with its secrets masked.
+    return replace(operation, name=arguments["uri"]) if reads.is_on_resource(operation) else operation
 
 
-def given(record: Object | None, settings: tuple[str, ...]) -> Object:
-    """The context as it was logged, and then as the person sets it."""
+def overrides(record: Object | None, settings: tuple[str, ...]) -> Object:
+    """Return the context as it was logged, with each `--set` applied."""
     context = {**record["policy"].get("context", {}), "time": record["time"]} if record else {}
     for setting in settings:
         key, equals, text = setting.partition("=")
@@ -44,15 +50,21 @@ def given(record: Object | None, settings: tuple[str, ...]) -> Object:
 
 
 def logged(record: Object) -> Object:
+    """Report the decision that an audit record holds."""
     return {key: record.get(key) for key in ("seq", "time", "code", "reason")} | dict(record["policy"])
 
 
 def ruled(ruling: Ruling) -> Object:
+    """Report a decision that has just been made."""
     resources = [
         {"resource": str(resource.uid), "classification": level, "allowed": decision and decision.allowed}
         for resource, level, decision in ruling.steps
     ]
-    said = ruling.denial or ruling.ask
+    rules = []
+    if ruling.last:
+        judge, resource, context = ruling.last
+        rules = judge.explain(resource, context)
+    said = ruling.denial or ruling.approval
     return {
         "source": ruling.source,
         "decision": ruling.outcome,
@@ -61,24 +73,25 @@ def ruled(ruling: Ruling) -> Object:
         "policies": ruling.policies,
         "resources": resources,
         "context": values.plain(ruling.context),
-        "rules": ruling.judge.explain(*ruling.last) if ruling.judge and ruling.last else [],
+        "rules": rules,
     }
 
 
 def lines(report: Object) -> Iterator[tuple[str, str]]:
-    """Each line, after the decision that it starts with, if any."""
+    """Yield each line of a report, with the decision that it starts with, if any."""
     past, now = report["logged"], report["now"]
+    subject = f"{report['tool']} ({report['method']})" if "method" in report else report["tool"]
     if past:
         dry = ", in a dry run" if past.get("dry_run") else ""
-        yield past["decision"], f"{report['tool']}, record {past['seq']} at {past['time']}{dry}"
+        yield past["decision"], f"{subject}, record {past['seq']} at {past['time']}{dry}"
         yield from _details(past)
     if now is None:
         yield "", "Its arguments were not logged. To see each rule, give them after the record's number."
     elif not (now["source"] or now["code"]):
-        yield "allow", f"{report['tool']}: there is no policy, so every accepted tool may be called"
+        yield "allow", f"{subject}: there is no policy, so all that is accepted may be used"
     else:
         same = "the same" if past and past["source"] == now["source"] else "today's"
-        yield now["decision"], f"decided again, under {same} policies" if past else report["tool"]
+        yield now["decision"], f"decided again, under {same} policies" if past else subject
         yield from _details(now)
 
 

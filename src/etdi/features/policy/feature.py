@@ -1,4 +1,4 @@
-"""Policy as a feature."""
+"""Connects the policy to the gate, `etdi status` and `etdi doctor`."""
 
 from collections.abc import Iterator
 
@@ -16,6 +16,8 @@ from etdi.store.home import Home
 
 
 class PolicyCheck(Feature):
+    """Denies what the policy does not permit, and asks for approval where a permit says so."""
+
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self._decider = Decider(home)

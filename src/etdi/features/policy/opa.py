@@ -1,4 +1,4 @@
-"""Open Policy Agent, through its Data API."""
+"""Asks Open Policy Agent, through its Data API."""
 
 import os
 
@@ -14,7 +14,7 @@ from etdi.features.policy.values import Reads, member, plain
 
 
 class _Verdict(Struct, forbid_unknown_fields=True):
-    """A key that etdi does not know, such as `deny`, may be meant to stop the call."""
+    """The value of a rule. An unknown key is an error, since one such as `deny` may be meant to stop the call."""
 
     allow: bool
     ask: bool = False

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from etdi.core.jsontext import Object
-from etdi.features.policy import resources
+from etdi.features.policy import pointers
 
-Location = tuple[str | None, ...]  # the keys that lead to an argument; None stands for each element of an array
+ArgumentPath = tuple[str | None, ...]  # the keys that lead to an argument; None stands for each element of an array
 
 SCHEMAS = 20_000  # looked at for one tool, the shallowest first
 
@@ -30,9 +30,9 @@ _DESCRIBES_OTHER = re.compile(
 )
 
 
-def uncovered(definition: Object, pointers: Iterable[str]) -> list[str]:
-    """Returns a JSON Pointer for each path or address argument of the tool that none of `pointers` covers."""
-    given = [resources.tokens(pointer) for pointer in pointers]
+def uncovered(definition: Object, configured: Iterable[str]) -> list[str]:
+    """Return a JSON Pointer for each path or address argument of the tool that no `configured` one covers."""
+    given = [pointers.tokens(pointer) for pointer in configured]
     missed = (
         location
         for location, schema in _text_arguments(definition.get("inputSchema"))
@@ -42,13 +42,13 @@ def uncovered(definition: Object, pointers: Iterable[str]) -> list[str]:
 
 
 def words(name: str) -> str:
-    """Splits a name such as `outputPath` or `repo_path` into lower-case words."""
+    """Split a name such as `outputPath` or `repo_path` into lower-case words."""
     return " ".join(re.findall(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+", name)).lower()
 
 
-def _text_arguments(root: Any) -> Iterator[tuple[Location, Object]]:
-    """Yields each argument that can be a freely chosen string, with its schema and the nearest description."""
-    pending: deque[tuple[Location, Any, Any, frozenset[str]]] = deque([((), root, "", frozenset())])
+def _text_arguments(root: Any) -> Iterator[tuple[ArgumentPath, Object]]:
+    """Yield each argument that can be a freely chosen string, with its schema and the nearest description."""
+    pending: deque[tuple[ArgumentPath, Any, Any, frozenset[str]]] = deque([((), root, "", frozenset())])
     for _ in range(SCHEMAS):
         if not pending:
             return
@@ -78,12 +78,12 @@ def _as_list(value: Any) -> list[Any]:
 
 def _referenced(root: Any, reference: str) -> Any:
     node = root if reference.startswith("#") else None
-    for token in resources.tokens(reference):
+    for token in pointers.tokens(reference):
         node = node.get(token) if isinstance(node, dict) else None
     return node
 
 
-def _is_place(location: Location, schema: Object, definition: Object) -> bool:
+def _is_place(location: ArgumentPath, schema: Object, definition: Object) -> bool:
     name, description = words([key for key in location if key][-1]), str(schema["description"] or "")
     if name.startswith(("include ", "exclude ")) or _DESCRIBES_OTHER.search(description):
         return False  # a filter or an id
@@ -95,12 +95,12 @@ def _is_place(location: Location, schema: Object, definition: Object) -> bool:
 
 
 def _summary(definition: Object) -> str:
-    """The tool's name and the first sentence of its description."""
+    """Return the tool's name and the first sentence of its description."""
     return f"{words(definition['name'])} {str(definition.get('description', '')).partition('. ')[0]}"
 
 
-def _covers(tokens: list[str], location: Location) -> bool:
-    """Whether a pointer leads to the argument, or to a value that holds it. An index covers only one element."""
+def _covers(tokens: list[str], location: ArgumentPath) -> bool:
+    """Say whether a pointer leads to the argument, or to a value that holds it. An index covers only one element."""
     for key in location:
         if tokens[:1] == ["*" if key is None else key]:
             tokens = tokens[1:]
@@ -109,5 +109,5 @@ def _covers(tokens: list[str], location: Location) -> bool:
     return not tokens
 
 
-def _pointer(location: Location) -> str:
+def _pointer(location: ArgumentPath) -> str:
     return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in location if key is not None)

@@ -1,11 +1,10 @@
-"""What a policy engine is asked, and what it answers. No I/O."""
+"""Defines what a policy engine is asked, and what it answers. No I/O."""
 
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from etdi.core.config import ToolSettings
-from etdi.core.definitions.snapshot import Kind
 from etdi.core.jsontext import Object
 from etdi.core.operations import Signer
 from etdi.core.verdict import Code, Denial, Denied
@@ -15,11 +14,13 @@ CALL = "call"  # the action of a tool that has none configured, and the parent o
 READ = "read"  # the action of every operation that is no tool call
 PLACES = ("Path", "Url", "Host", "Domain")
 
-# The protocol's defaults, which assume the worst.
+# MCP's defaults for a tool's annotations, which assume the worst.
 _HINTS = {"readOnly": False, "destructive": True, "idempotent": False, "openWorld": True}
 
 
 class Uid(Struct, frozen=True):
+    """The name of an entity, which prints as Cedar writes it."""
+
     type: str
     id: str
 
@@ -29,7 +30,7 @@ class Uid(Struct, frozen=True):
 
 
 class Entity(Struct, frozen=True):
-    """Encodes to Cedar's JSON form."""
+    """A principal, an action or a resource. It encodes to Cedar's JSON form, and `parents` holds all its ancestors."""
 
     uid: Uid
     attrs: Object = {}
@@ -50,34 +51,40 @@ class Decision(Struct, frozen=True):
 
 
 class Judge(Protocol):
-    """An engine, narrowed to one tool."""
+    """An engine, narrowed to one principal and one action."""
 
-    reads: Reads  # of the context
+    reads: Reads  # the parts of the context that its rules read
     names_places: bool  # whether a rule may depend on a path or an address
     forbidden_paths: tuple[str, ...]  # those that a `forbid` names, where the engine can tell
 
     def arguments(self, arguments: Object) -> Any:
-        """The arguments as `context.args`."""
+        """Convert the arguments to `context.args`."""
 
-    def decide(self, resource: Entity, context: Object) -> Decision: ...
+    def decide(self, resource: Entity, context: Object) -> Decision:
+        """Decide for one resource. Raises `Denied` on any error."""
 
     def explain(self, resource: Entity, context: Object) -> list[Object]:
-        """How each rule in scope fares, where the engine can tell. It may quote arguments."""
+        """Say how each rule in scope fares, where the engine can tell. It may quote arguments."""
 
 
 class Engine(Protocol):
+    """A set of policies, embedded or at a service."""
+
     def judge(self, principal: Entity, action: str) -> Judge: ...
 
 
 def failure(cause: str, **detail: Any) -> Denied:
+    """Make the denial for a policy that could not be applied."""
     return Denied(Denial(Code.POLICY_ERROR, f"The policy could not be applied: {cause}.", detail))
 
 
 def refusal(reason: str, **detail: Any) -> Denied:
+    """Make the denial for an operation that the policy does not allow."""
     return Denied(Denial(Code.POLICY_DENIED, reason, detail))
 
 
 def principal(server: str, definition: Object, settings: ToolSettings, signer: Signer | None) -> Entity:
+    """Make the principal for a tool."""
     name, annotations = definition["name"], definition.get("annotations")
     written = annotations if isinstance(annotations, dict) else {}
     hints = {
@@ -100,19 +107,12 @@ def principal(server: str, definition: Object, settings: ToolSettings, signer: S
     return Entity(Uid("Tool", f"{server}/{name}"), attrs, parents)
 
 
-def reader(server: str, kind: Kind, name: str, settings: ToolSettings) -> Entity:
-    """The principal for a prompt or a resource. It has a tool's attributes, so that one rule can be about all three."""
-    as_tool = principal(server, {"name": name, "annotations": {"readOnlyHint": True}}, settings, None)
-    return Entity(Uid("Prompt" if kind is Kind.PROMPT else "Resource", as_tool.uid.id), as_tool.attrs, as_tool.parents)
-
-
 def action(name: str) -> Entity:
     return Entity(Uid("Action", name), parents=() if name == CALL else (Uid("Action", CALL),))
 
 
 def path_entity(path: str) -> Entity:
-    """The entity for a file, whose parents are all the folders that hold it."""
-    """Returns the resource for a path that is in its normal form."""
+    """Make the resource for a normalised path. Its parents are all the folders that hold it."""
     folder, _, name = path.rpartition("/")
     stem, _, extension = name.rpartition(".")
     parents = []

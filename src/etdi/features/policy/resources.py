@@ -1,32 +1,28 @@
-"""The things that a call acts on, found in its arguments, and the permissions that bound them."""
+"""Finds what an operation acts on in its arguments, and holds that to the tool's permissions.
+
+It reads the file system to follow links.
+"""
 
 import posixpath
 import re
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from etdi.core.config import Config, ToolSettings
 from etdi.core.definitions import permissions
 from etdi.core.errors import ConfigError
 from etdi.core.jsontext import Object
-from etdi.core.operations import Operation, Signer
-from etdi.features.policy import urls
+from etdi.core.operations import Signer
+from etdi.features.policy import pointers, urls
 from etdi.features.policy.request import Entity, Uid, path_entity, refusal
-from etdi.features.policy.values import SURROGATE, member
 from etdi.store import paths
 
-COUNT = 1000
-CHARACTERS = 16_384
-
 _HOSTS = ("Host", "Domain")
-_PLACE_SCHEME = re.compile(r"\s*(file|https?):", re.IGNORECASE)
 _NO_SCHEME = re.compile(r"/[/\\]")  # to a URL parser, `//example.com/a` is an address
 
 
 def normal(uid: Uid) -> Uid:
-    """A place that the user wrote, in the form that resources have. Raises `ValueError`."""
+    """Bring a path or an address that the user wrote into the form that resources have. Raises `ValueError`."""
     try:
         if uid.type == "Path":
             return Uid("Path", paths.normal(uid.id))
@@ -35,43 +31,41 @@ def normal(uid: Uid) -> Uid:
         raise ValueError(f"{uid}: {error}") from None
 
 
-class Resources:
-    """Of one tool."""
+class ResourceFinder:
+    """Finds and classifies the resources in the arguments of one tool or prompt."""
 
     def __init__(
         self, config: Config, server: str, settings: ToolSettings, definition: Object, signer: Signer | None
     ) -> None:
         self._server = Entity(Uid("Server", server))
-        self._places = [tokens(pointer) for pointer in settings.resources]
-        self._names = [tokens(pointer) for pointer in settings.names]
-        self._defaults = _defaults(definition.get("inputSchema"))
+        self._places = [pointers.tokens(pointer) for pointer in settings.resources]
+        self._names = [pointers.tokens(pointer) for pointer in settings.names]
+        self._defaults = pointers.defaults(definition.get("inputSchema"))
         # What the provider declared and what the user granted each bound the tool.
         grants = (signer.permissions if signer else (), config.server(server).permissions)
-        self._grants = [_Grant(list(map(permissions.parse, grant))) for grant in grants]
+        self._grants = [_AllowedPlaces(list(map(permissions.parse, grant))) for grant in grants]
         self._classification = settings.classification or ""
         self._patterns = [(_pattern(text), level) for text, level in reversed(config.policy.classifications.items())]
 
-    @classmethod
-    def of_read(cls, config: Config, server: str, operation: Operation) -> "Resources":
-        """For an operation that is no tool call. A `file:` or web URI is a place, so rules about places apply to it."""
-        is_place = operation.arguments == {"uri": operation.name} and _PLACE_SCHEME.match(operation.name)
-        classification = config.tool(server, operation.name).classification
-        return cls(
-            config,
-            server,
-            ToolSettings(resources=("/uri",) if is_place else (), classification=classification),
-            {},
-            None,
-        )
+    @property
+    def depends_on_places(self) -> bool:
+        """Whether a classification or a permission is about paths or addresses."""
+        return bool(self._patterns) or any(grant.folders or grant.hosts for grant in self._grants)
 
-    def of(self, arguments: Object, names_places: bool) -> list[Entity]:
-        """A call that names none acts on its server."""
+    def find(self, arguments: Object, names_places: bool) -> list[Entity]:
+        """Return the resources, or the server if the arguments name none. Raises `Denied`.
+
+        `names_places` says whether a rule in scope is about paths or addresses.
+        """
         if not (self._places or self._names):
             return [self._server]
         arguments = self._defaults | arguments
         try:
-            names, places = _gather(arguments, self._names), _gather(arguments, self._places)
-            entities = [*map(_name, names), *(entity for text in places for entity in self._read(text, names_places))]
+            names, places = pointers.gather(arguments, self._names), pointers.gather(arguments, self._places)
+            entities = [
+                *map(_name, names),
+                *(entity for text in places for entity in self._readings(text, names_places)),
+            ]
         except ValueError as error:
             raise refusal(f"Policy cannot tell what this call acts on: {error}.") from None
         if not all(grant.covers(entity) for entity in entities for grant in self._grants):
@@ -79,13 +73,14 @@ class Resources:
         return entities or [self._server]
 
     def classification(self, resource: Entity) -> str:
-        """The last pattern that matches the resource, or a folder or domain that holds it, wins."""
+        """Classify a resource by the last pattern that matches it, or a folder or domain that holds it."""
         for pattern, level in self._patterns:
             if any(fnmatchcase(uid.id, pattern.lower() if uid.type in _HOSTS else pattern) for uid in resource.lineage):
                 return level
         return self._classification
 
-    def _read(self, text: str, names_places: bool) -> list[Entity]:
+    def _readings(self, text: str, names_places: bool) -> list[Entity]:
+        """Return every resource that a server may take the text for. Raises `ValueError`."""
         if paths.is_absolute(text) and not _NO_SCHEME.match(text):
             return list(map(path_entity, paths.readings(text)))
         if (is_file := text[:5].lower() == "file:") or urls.is_url(text):
@@ -93,13 +88,16 @@ class Resources:
                 raise ValueError("a URL has more `..` than folders")
             return _file_url(text) if is_file else urls.readings(text)
         # Only the server knows what `notes/a.txt` or `example.com/a` means, so no rule about places could hold.
-        if names_places or self._patterns or any(grant.folders or grant.hosts for grant in self._grants):
+        if names_places or self.depends_on_places:
             raise ValueError("give a full path, or a URL with its scheme")
         return [_name(text)]
 
 
-class _Grant:
-    """A kind of permission that it lacks is not bounded. Only the tool knows if it writes, so any access counts."""
+class _AllowedPlaces:
+    """The folders and hosts that one list of permissions allows. A list with no folders, or no hosts, allows all.
+
+    Only the tool knows whether a call writes, so `fs:read` and `fs:write` count alike.
+    """
 
     def __init__(self, granted: list[permissions.Permission]) -> None:
         files = [each.path for each in granted if isinstance(each, permissions.Files)]
@@ -120,50 +118,12 @@ class _Grant:
         return True
 
 
-def tokens(pointer: str) -> list[str]:
-    return [token.replace("~1", "/").replace("~0", "~") for token in pointer.split("/")[1:]]
-
-
-def _defaults(schema: Any) -> Object:
-    """A server acts on an argument's default where the call leaves it out."""
-    properties = schema.get("properties") if isinstance(schema, dict) else None
-    declared = properties.items() if isinstance(properties, dict) else ()
-    return {name: each["default"] for name, each in declared if isinstance(each, dict) and "default" in each}
-
-
-def _gather(arguments: Object, pointers: list[list[str]]) -> list[str]:
-    texts = list(dict.fromkeys(text for steps in pointers for text in _follow(arguments, steps)))
-    if len(texts) > COUNT:
-        raise ValueError(f"it names more than {COUNT} resources")
-    if any(len(text) > CHARACTERS or SURROGATE.search(text) for text in texts):
-        raise ValueError(f"a resource is longer than {CHARACTERS} characters, or is not valid Unicode")
-    return texts
-
-
-def _follow(value: Any, steps: list[str]) -> Iterator[str]:
-    """A JSON Pointer, except that at an array any step but an index applies to every element."""
-    if isinstance(value, list):
-        if steps and steps[0].isdecimal():
-            value, steps = value[int(steps[0]) :][:1], steps[1:]
-        elif steps and steps[0] == "*":
-            steps = steps[1:]
-        for item in value:
-            yield from _follow(item, steps)
-    elif isinstance(value, dict) and steps:
-        if member(value, steps[0]):
-            yield from _follow(value[steps[0]], steps[1:])
-    elif type(value) in (str, int) and not steps:
-        yield str(value)
-    elif value is not None:
-        raise ValueError("a resource is not a string")
-
-
 def _name(text: str) -> Entity:
     return Entity(Uid("Name", text), {"name": text})
 
 
 def _climbs(url: str) -> bool:
-    """To a file server, `ab://x/../../secret` is the relative path `secret`."""
+    """Say whether a URL leaves its folder if it is read as a path: to a file server, `ab://x/../../a` is `a`."""
     top = url.partition("/")[0]
     spellings = {each for text in (url, unquote(url)) for each in (text, text.replace("\\", "/")) if ".." in each}
     return any(posixpath.normpath(text).partition("/")[0] != top for text in spellings)
@@ -183,6 +143,7 @@ def _file_url(text: str) -> list[Entity]:
 
 
 def _pattern(text: str) -> str:
+    """Normalise a key of `[policy.classifications]`."""
     if paths.is_absolute(text):
         return paths.normal(text)
     if not urls.is_url(text) or "*" in text:

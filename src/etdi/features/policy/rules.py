@@ -1,8 +1,9 @@
-"""From the text of policy files to rules that know their name, their scope and what they read. No I/O."""
+"""Parses policy files into rules that know their name, their scope and what they read. No I/O."""
 
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import cedarpy
 from msgspec import Struct
@@ -35,7 +36,9 @@ _ADVICE = {
 }
 
 
-class Rule(Struct, frozen=True):
+class Rule(Struct, frozen=True, dict=True):
+    """One Cedar policy, with what etdi needs to know about it."""
+
     where: str  # FILE:LINE
     text: str  # as written, but with each path and address in its normal form
     tree: Object  # in Cedar's JSON form
@@ -48,12 +51,27 @@ class Rule(Struct, frozen=True):
         return {key: value or "" for key, value in self.tree.get("annotations", {}).items()}
 
     @property
-    def code(self) -> str:
-        return _bare(self.text)
+    def effect(self) -> str:
+        return str(self.tree["effect"])
 
     @property
+    def is_permit(self) -> bool:
+        return self.effect == "permit"
+
+    @property
+    def attributes(self) -> frozenset[Steps]:
+        """All that it reads or tests."""
+        return self.whole | self.present
+
+    @property
+    def code(self) -> str:
+        """Its text without comments, and with every string empty."""
+        return _bare(self.text)
+
+    @cached_property
     def names_places(self) -> bool:
-        return any(steps[0] == "resource" and steps[1:] for steps in self.whole | self.present) or bool(
+        """Whether it may depend on a path or an address."""
+        return any(steps[0] == "resource" and steps[1:] for steps in self.attributes) or bool(
             re.search(rf"\b(is\s+(Path|Url)\b|({'|'.join(PLACES)})\s*::)", self.code)
         )
 
@@ -62,8 +80,10 @@ class Rule(Struct, frozen=True):
         return self.annotations.get("id") or self.where
 
     def covers(self, variable: str, entity: Entity) -> bool:
-        """False only where the scope surely excludes the entity. Cedar has the last word on the rest."""
+        """Say whether the scope of `variable`, which is "principal" or "action", can take in the entity."""
         scope = self.tree[variable]
+        if scope["op"] == "is" and scope["entity_type"] != entity.uid.type:
+            return False
         named = scope.get("entities") or ([scope["entity"]] if "entity" in scope else [])
         candidates = entity.lineage if scope["op"] == "in" else (entity.uid,)
         if scope["op"] == "is" and "in" in scope:
@@ -71,7 +91,7 @@ class Rule(Struct, frozen=True):
         return not named or any(Uid(**uid) in candidates for uid in named)
 
     def parts(self) -> Iterator[tuple[str, str]]:
-        """Each thing that must hold for the rule to apply, in order: what its failing means, and it as a policy."""
+        """Yield the resource's scope and then each condition: the words for its failure, and a permit that tests it."""
         anything = {"effect": "permit", **{name: {"op": "All"} for name in ("principal", "action", "resource")}}
         try:
             scope = _text({**anything, "resource": self.tree["resource"], "conditions": []})
@@ -86,13 +106,15 @@ class Rule(Struct, frozen=True):
 
 
 class BadRule(ConfigError):
+    """A policy that cannot be parsed or used."""
+
     def __init__(self, where: str, policy: str | None, problem: str) -> None:
         super().__init__(f"{where} ({policy}): {problem}" if policy else f"{where}: {problem}")
         self.where, self.policy, self.problem = where, policy, problem
 
 
 def parse(files: dict[str, str], normal: Callable[[Uid], Uid]) -> tuple[list[Rule], list[BadRule]]:
-    """The rules, and what is wrong with the rest. `normal` raises `ValueError` for a place that cannot be."""
+    """Return the rules, and what is wrong with the rest. `normal` normalises a place, or raises `ValueError`."""
     rules: list[Rule] = []
     errors: list[BadRule] = []
     for file, text in files.items():
@@ -108,6 +130,7 @@ def parse(files: dict[str, str], normal: Callable[[Uid], Uid]) -> tuple[list[Rul
 
 
 def _split(text: str) -> Iterator[tuple[int, str]]:
+    """Yield the text of each policy in a file, with the number of its first line."""
     line, counted = 1, 0
     for match in _POLICY.finditer(text):
         if match[1]:
@@ -131,7 +154,7 @@ def _rule(where: str, source: str, normal: Callable[[Uid], Uid]) -> Rule:
 
 
 def _bare(text: str) -> str:
-    """Without comments, and with every string empty."""
+    """Remove the comments, and empty every string."""
     return _PROSE.sub(lambda match: '""' if match[0][0] == '"' else " ", text)
 
 
@@ -162,7 +185,7 @@ def _text(tree: Object) -> str:
 
 
 def _condition(text: str) -> str:
-    """Cedar prints `context.a.b` as `(context.a).b`."""
+    """Return the condition of a policy, without the brackets by which Cedar prints `a.b.c` as `(a.b).c`."""
     condition, count = text[text.index("{") + 1 : -2].strip(), 1
     while count:
         condition, count = re.subn(r"(?<!\w)\(([\w.]+)\)", r"\1", condition)
@@ -182,6 +205,7 @@ def _uid(kind: str, literal: str) -> Uid:
 
 
 def _mentions(tree: Object) -> tuple[set[Steps], set[Steps], set[Uid]]:
+    """Return the attributes that a policy reads whole, those that it tests with `has`, and the entities it names."""
     whole, present, entities = set(), set(), set()
     for variable in ("principal", "action", "resource"):
         scope = tree[variable].get("in", tree[variable])
@@ -207,7 +231,7 @@ def _mentions(tree: Object) -> tuple[set[Steps], set[Steps], set[Uid]]:
 
 
 def _steps(node: Object) -> Steps:
-    """For `context.a.b`, its three names. For anything but such a chain, nothing."""
+    """Return the names in a chain such as `context.a.b`, or nothing for any other expression."""
     names = []
     while "." in node:
         names.append(node["."]["attr"])

@@ -1,4 +1,4 @@
-"""The Cedar schema of what policies can read, in Cedar's JSON form. No I/O."""
+"""Builds the Cedar schema of what policies can read, in Cedar's JSON form. No I/O."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -8,8 +8,8 @@ import msgspec
 from etdi.core.config import ToolSettings
 from etdi.core.jsontext import Object
 from etdi.features.policy import request, values
-from etdi.features.policy.context import SHAPES
 from etdi.features.policy.request import CALL, READ
+from etdi.features.policy.sections import SHAPES
 from etdi.features.policy.values import Reads, Steps, below
 
 Presence = Literal["required", "optional", "undeclared", "absent"]
@@ -24,7 +24,7 @@ def record(attributes: Object) -> Object:
 
 
 def _like(sample: Any) -> Object:
-    """Types come from the values that etdi builds, so that the two cannot drift apart."""
+    """Derive a type from a value that etdi builds, so that the two cannot drift apart."""
     if isinstance(sample, dict):
         return record({key: _like(value) for key, value in sample.items()})
     if isinstance(sample, list | tuple):
@@ -54,7 +54,7 @@ _ENTITIES = {
 
 
 def schema(actions: Iterable[str], arguments: Object) -> Object:
-    """`arguments` is the type of `context.args`."""
+    """Build the whole schema. `arguments` is the type of `context.args`."""
     applies = {
         "principalTypes": ["Tool"],
         "resourceTypes": ["Path", "Url", "Name", "Server"],
@@ -66,16 +66,18 @@ def schema(actions: Iterable[str], arguments: Object) -> Object:
     return {"": {"entityTypes": _ENTITIES, "actions": {**members, CALL: {"appliesTo": applies}}}}
 
 
-class Inputs:
+class ArgumentTypes:
     """One tool's input schema, read as types. What has no single Cedar type is left undeclared."""
 
     def __init__(self, definition: Object) -> None:
         self._root = definition.get("inputSchema")
 
     def type(self, reads: Reads) -> Object:
+        """Return the Cedar type of the arguments that are read."""
         return self._type({**self._plain(self._root), "type": "object"}, reads, _DEPTH) or record({})
 
     def presence(self, steps: Steps) -> Presence:
+        """Say whether calls have an argument. It is "undeclared" if the schema leaves that open."""
         node, required = self._plain(self._root), True
         for step in steps:
             properties = node.get("properties")
@@ -107,7 +109,7 @@ class Inputs:
         return _SCALARS.get(kind) if isinstance(kind, str) else None
 
     def _plain(self, node: Any) -> Object:
-        """Through local references, and through the wrappers that generators put around an optional value."""
+        """Follow local references, and unwrap the alternatives that generators put around an optional value."""
         for _ in range(values.DEPTH):
             if not isinstance(node, dict):
                 break

@@ -1,4 +1,4 @@
-"""A decision point on the network: a deadline and a cache around one of the two clients."""
+"""Decides through a policy service, with a deadline and a cache around the client for OPA or Verified Permissions."""
 
 import hashlib
 import time
@@ -16,15 +16,19 @@ CACHED = 4096
 
 
 class ServiceClient(Protocol):
+    """Speaks the API of one service."""
+
     def arguments(self, arguments: Object, reads: Reads) -> Any: ...
 
     def encode(self, principal: Entity, action: str, resource: Entity, context: Object) -> bytes:
-        """The whole request."""
+        """Encode the whole request, which is also the key of the cache."""
 
     def send(self, request: bytes) -> Decision: ...
 
 
-class Service:
+class PolicyService:
+    """An engine on the network."""
+
     def __init__(self, policy: Policy) -> None:
         self._policy, self._reads = policy, _reads(policy.context)
         self.client: ServiceClient
@@ -39,8 +43,8 @@ class Service:
         self._threads = ThreadPoolExecutor(32)
         self._cache: dict[bytes, tuple[float, Decision]] = {}
 
-    def judge(self, principal: Entity, action: str) -> "_Judge":
-        return _Judge(self, principal, action, self._reads)
+    def judge(self, principal: Entity, action: str) -> "_ServiceJudge":
+        return _ServiceJudge(self, principal, action, self._reads)
 
     def ask(self, request: bytes) -> Decision:
         key, now = hashlib.sha256(request).digest(), time.time()
@@ -62,7 +66,7 @@ class Service:
 
 
 def _reads(parts: tuple[str, ...] | None) -> Reads:
-    """A misspelt part would never be sent, and OPA skips a rule whose input is missing."""
+    """Read the `context` setting. A misspelt part is an error, since OPA skips a rule whose input is missing."""
     if parts is None:
         return True
     steps = [tuple(part.split(".", 1)) for part in parts]
@@ -72,13 +76,13 @@ def _reads(parts: tuple[str, ...] | None) -> Reads:
     return tree(steps, ())
 
 
-class _Judge:
-    """The service's policies cannot be seen from here, so they may be about anything."""
+class _ServiceJudge:
+    """Asks a service about one principal and action. Its policies cannot be seen, so they may be about anything."""
 
     names_places = True
     forbidden_paths: tuple[str, ...] = ()
 
-    def __init__(self, service: Service, principal: Entity, action: str, reads: Reads) -> None:
+    def __init__(self, service: PolicyService, principal: Entity, action: str, reads: Reads) -> None:
         self.reads = reads
         self._service, self._principal, self._action = service, principal, action
 

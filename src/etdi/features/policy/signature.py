@@ -1,4 +1,4 @@
-"""One signature over all the policy files, so that none can be added, changed or taken away. No I/O."""
+"""Signs and verifies all the policy files as one, so that none can be added, changed or taken away. No I/O."""
 
 import msgspec
 from joserfc import jwk, jws
@@ -14,22 +14,22 @@ from etdi.store.policy_files import FOLDER, SIGNATURE
 TYPE = "etdi-policy+jwt"  # so that no other token of the same key can pass for this one
 
 
-class _Claims(Struct, frozen=True, omit_defaults=True):
+class _PolicyClaims(Struct, frozen=True, omit_defaults=True):
     files: dict[str, str]  # each file's name and digest
     iat: int
     exp: int | None = None
 
 
 def sign(files: dict[str, str], key: SigningKey, now: int, expiry: int | None) -> str:
-    """By hand, as the key may be in a device that joserfc cannot reach."""
+    """Return the compact JWS. It is put together here, as the key may be in a device that joserfc cannot reach."""
     header = {"typ": TYPE, "alg": key.public.algorithm, "kid": key.public.kid}
-    parts = header, _Claims(_digests(files), now, expiry)
+    parts = header, _PolicyClaims(_digests(files), now, expiry)
     message = b".".join(urlsafe_b64encode(msgspec.json.encode(part)) for part in parts)
     return (message + b"." + urlsafe_b64encode(key.sign(message))).decode()
 
 
 def verify(token: str, key_files: dict[str, str], files: dict[str, str], now: float) -> float:
-    """Returns when the signature expires."""
+    """Check the signature against the files, and return when it expires. Raises `ConfigError`."""
     keys: list[PublicKey] = []
     for path, text in key_files.items():
         try:
@@ -49,10 +49,10 @@ def verify(token: str, key_files: dict[str, str], files: dict[str, str], now: fl
     return float("inf") if claims.exp is None else claims.exp
 
 
-def _signed_by(key: PublicKey, token: str) -> _Claims | None:
+def _signed_by(key: PublicKey, token: str) -> _PolicyClaims | None:
     try:
         signed = jws.deserialize_compact(token, jwk.import_key(key.jwk), algorithms=[key.algorithm])
-        return msgspec.json.decode(signed.payload, type=_Claims) if signed.protected.get("typ") == TYPE else None
+        return msgspec.json.decode(signed.payload, type=_PolicyClaims) if signed.protected.get("typ") == TYPE else None
     except (JoseError, ValueError, TypeError):
         return None
 

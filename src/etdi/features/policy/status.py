@@ -1,18 +1,18 @@
-"""What `etdi status` says about policy."""
+"""Describes the policy for `etdi status`."""
 
 from etdi.core.errors import ConfigError
 from etdi.core.jsontext import Object
-from etdi.features.policy.engines import NEEDS_POLICY, Engines
+from etdi.features.policy.engines import NEEDS_POLICY, EngineLoader
 from etdi.store.home import Home
 
 
 def describe(home: Home) -> Object:
-    """`problem` says why policy denies calls. No service is asked, and with no policy file Cedar is not imported."""
+    """Describe the policy without asking any service. `problem` says why it denies every call, if it does."""
     config, in_force, problem = home.config(), True, None
     policy, strict = config.policy, "strict" in config.profiles
     if policy.engine == "cedar":
         try:
-            in_force = Engines(home.path, policy).current() is not None
+            in_force = EngineLoader(home.path, policy).current() is not None
         except ConfigError as error:
             problem = str(error)
     return {

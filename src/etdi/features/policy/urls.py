@@ -1,10 +1,11 @@
-"""Every address that a URL may mean to a server. What parsers disagree about is refused. No I/O."""
+"""Finds every address that a URL may mean to a server. What parsers disagree about is refused. No I/O."""
 
 import ipaddress
 import re
 import socket
 from urllib.parse import quote, unquote, urlsplit
 
+from etdi.features.policy.reads import UNRESERVED
 from etdi.features.policy.request import Entity, Uid
 from etdi.features.policy.values import Extension
 from etdi.store.paths import DEPTH
@@ -14,7 +15,6 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _AUTHORITY = re.compile(r"(?:[^@\\\s\[\]]*@)?(?:\[[0-9a-fA-F:.]+\]|[^@\\\s\[\]:]+)(?::[0-9]*)?")
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,126}")
 _NUMBER = re.compile(r"(.*\.)?([0-9]+|0x[0-9a-f]*)")
-_UNRESERVED = re.compile(r"%(2[DE]|3[0-9]|[46][1-9A-F]|[57][0-9A]|5F|7E)", re.IGNORECASE)
 _UNCLEAR = "an address is malformed, or could be read in two ways"
 
 
@@ -23,7 +23,7 @@ def is_url(text: str) -> bool:
 
 
 def host(text: str) -> str:
-    """In lower-case ASCII with no final dot, or an IP address in its usual form. Raises `ValueError`."""
+    """Normalise a host to lower-case ASCII with no final dot, or to an IP address's usual form. Raises `ValueError`."""
     try:
         if ":" in text:
             address = ipaddress.IPv6Address(text.strip("[]"))
@@ -46,7 +46,7 @@ def host(text: str) -> str:
 
 
 def readings(text: str) -> list[Entity]:
-    """The plainest comes first. Raises `ValueError`, whose message quotes none of `text`."""
+    """Return each address that a URL may mean, the plainest first. Raises `ValueError`, which quotes none of it."""
     try:
         parts = urlsplit(text)
         port = _PORTS.get(parts.scheme, 0) if parts.port is None else parts.port
@@ -73,8 +73,8 @@ def readings(text: str) -> list[Entity]:
 
 
 def _paths(path: str) -> list[tuple[str, ...]]:
-    """As RFC 3986 reads it, and as servers do that decode first, take `\\` for `/`, or drop `;parameters`."""
-    spellings = [_UNRESERVED.sub(lambda match: unquote(match[0]), path)]
+    """Split a path as RFC 3986 does, and as servers do that decode first, take `\\` for `/`, or drop `;parameters`."""
+    spellings = [UNRESERVED.sub(lambda match: unquote(match[0]), path)]
     for respell in (unquote, lambda path: path.replace("\\", "/"), lambda path: re.sub(r";[^/]*", "", path)):
         spellings += [other for path in spellings if (other := respell(path)) != path]
     found = [_resolve(steps) for path in spellings for steps in (path.split("/"), re.split("/+", path))]
@@ -82,6 +82,7 @@ def _paths(path: str) -> list[tuple[str, ...]]:
 
 
 def _resolve(steps: list[str]) -> tuple[str, ...]:
+    """Apply `.` and `..`, and give each remaining step one encoding."""
     if len(steps) > DEPTH:
         raise ValueError(f"an address is more than {DEPTH} folders deep")
     kept: list[str] = []

@@ -1,7 +1,8 @@
-"""`etdi policy`. None of its commands starts a server or makes a call."""
+"""The `etdi policy` commands. None of them starts a server or makes a call."""
 
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -10,13 +11,14 @@ import msgspec
 from etdi.core import jsontext
 from etdi.core.definitions.comparison import Comparison
 from etdi.core.definitions.normalise import SIGNATURE, meta
+from etdi.core.definitions.snapshot import Kind
 from etdi.core.errors import ConfigError, UsageError
 from etdi.core.jsontext import Object
-from etdi.core.operations import Caller, Operation, Signer
+from etdi.core.operations import TOOL_CALL, Caller, Operation, Signer
 from etdi.core.verdict import Denied
-from etdi.features.policy import engines, explanation
-from etdi.features.policy.context import Given
+from etdi.features.policy import engines, explanation, reads
 from etdi.features.policy.decider import Decider
+from etdi.features.policy.sections import ContextOverrides
 from etdi.gate.context import CallContext
 from etdi.store import policy_files
 from etdi.store.audit import Filter
@@ -39,8 +41,8 @@ def policy() -> None:
 @json_option
 @click.pass_obj
 def check(home: Home, strict: bool, as_json: bool) -> None:
-    """Validate the policies against the accepted tools."""
-    from etdi.features.policy.accepted import accepted_tools
+    """Validate the policies against the accepted tools, prompts and resources."""
+    from etdi.features.policy.accepted import accepted_readables, accepted_tools
     from etdi.features.policy.lint import PolicyFinding, findings
     from etdi.features.policy.rules import Rule
 
@@ -52,7 +54,7 @@ def check(home: Home, strict: bool, as_json: bool) -> None:
         files = policy_files.read(path)
         rules, errors = engines.parse(files)
         found += [PolicyFinding("error", error.where, error.policy, error.problem) for error in errors]
-        found += findings(rules, accepted_tools(home), config)
+        found += findings(rules, accepted_tools(home), config, accepted_readables(home))
         found += [
             PolicyFinding("warning", name, None, "not read: its name must end in .cedar")
             for name in policy_files.strays(path)
@@ -60,22 +62,22 @@ def check(home: Home, strict: bool, as_json: bool) -> None:
         engines.verify(home.path, config.policy, files)
     except ConfigError as error:
         found.append(PolicyFinding("error", policy_files.FOLDER, None, str(error)))
-    if not found and not any(rule.tree["effect"] == "permit" for rule in rules):
+    if not any(finding.level == "error" for finding in found) and not any(rule.is_permit for rule in rules):
         if files:
             found.append(
                 PolicyFinding("warning", policy_files.FOLDER, None, "there is no permit, so every call is denied")
             )
         elif "strict" in config.profiles:
             found.append(PolicyFinding("error", policy_files.FOLDER, None, engines.NEEDS_POLICY))
-    wrong = sum(finding.level == "error" for finding in found)
-    failed = bool(found if strict else wrong)
+    levels = Counter(finding.level for finding in found)
+    failed = bool(levels["error"] or (strict and levels["warning"]))
     if as_json:
         print_json({"valid": not failed, "policies": len(rules), "findings": found})
     else:
         for finding in found:
             label = f"{finding.where} ({finding.policy})" if finding.policy else finding.where
             _say(finding.level, f"{label}: {finding.message}")
-        totals = f"{count(wrong, 'error')}, {count(len(found) - wrong, 'warning')}"
+        totals = f"{count(levels['error'], 'error')}, {count(levels['warning'], 'warning')}"
         none = f"There is no .cedar file in {path}, so every accepted tool may be called."
         click.echo(f"Checked {count(len(files), 'file')}: {totals}." if files or found else none)
     sys.exit(int(failed))
@@ -91,17 +93,14 @@ def test(home: Home, tables: tuple[Path, ...], as_json: bool) -> None:
 
     results, decider = [], Decider(home)
     for path in tables or [home.path / policy_files.FOLDER / _TESTS]:
-        table, definitions = cases.parse(policy_files.text(path), str(path))
+        table, file = cases.parse(policy_files.text(path), str(path))
         for case in table:
-            server, _, tool = case.tool.partition("/")
-            if case.tool in definitions:
-                definition, signer = {**definitions[case.tool], "name": tool}, None
-            else:
-                definition, signer = _accepted(home, server, tool)
-            signer = case.signed.signer(tool) if case.signed else signer
-            call = Operation(tool, case.arguments, {}, "")
-            facts = CallContext(server, call, Caller(), definition, signer, config=home.config())
-            ruling = decider.rule(facts, case)
+            server, operation = case.operation()
+            stand_in = file.stand_in(server, operation)
+            definition, signer = _accepted(home, server, operation) if stand_in is None else (stand_in, None)
+            signer = case.signed.signer(operation.name) if case.signed else signer
+            call = CallContext(server, operation, Caller(), definition, signer, config=home.config())
+            ruling = decider.rule(call, case)
             if not (ruling.source or ruling.denial):
                 raise UsageError(f"there is no policy to test: no .cedar file in {home.path / policy_files.FOLDER}")
             results.append({"file": str(path), "name": case.name, "problem": case.mismatch(ruling)})
@@ -121,31 +120,51 @@ def test(home: Home, tables: tuple[Path, ...], as_json: bool) -> None:
 @click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Such as user.mfa=true or time=2027-01-04T09:00."
 )
+@click.option("--prompt", "is_prompt", is_flag=True, help="The subject is SERVER/PROMPT.")
+@click.option("--resource", "is_resource", is_flag=True, help="The subject is SERVER/URI.")
 @json_option
 @click.pass_obj
-def explain(home: Home, subject: str | None, arguments: str | None, settings: tuple[str, ...], as_json: bool) -> None:
-    """Show why a call is allowed or denied.
+def explain(
+    home: Home,
+    subject: str | None,
+    arguments: str | None,
+    settings: tuple[str, ...],
+    is_prompt: bool,
+    is_resource: bool,
+    as_json: bool,
+) -> None:
+    """Show why a call, a prompt or the read of a resource is allowed or denied.
 
-    Give a tool, or the `seq` of an audit record; the default is the last call that policy decided. ARGUMENTS is JSON.
+    Give a tool, or the `seq` of an audit record; the default is the last that policy decided. ARGUMENTS is JSON.
     """
     try:
-        given_arguments = None if arguments is None else jsontext.parse(arguments.encode(errors="replace"))
+        given = None if arguments is None else jsontext.parse(arguments.encode(errors="replace"))
     except jsontext.BadJson as error:
         raise UsageError(f"the arguments cannot be read: {error}") from None
-    record = None if subject and "/" in subject else _logged(home, subject)
-    server, tool = (record["server"], record["tool"]) if record else str(subject).split("/", 1)
-    report: Object = {"tool": f"{server}/{tool}", "logged": record and explanation.logged(record), "now": None}
-    call = explanation.call(tool, given_arguments, record)
-    if call:
-        definition, signer = _accepted(home, server, tool)
-        facts = CallContext(
-            server, call, Caller(record.get("user", "") if record else ""), definition, signer, config=home.config()
-        )
+    operation: Operation | None
+    if subject and "/" in subject and not (is_prompt and is_resource):
+        server, _, name = subject.partition("/")
+        kind = Kind.PROMPT if is_prompt else Kind.TEMPLATE if is_resource else Kind.TOOL
+        record, operation = None, reads.operation(kind, name, {} if given is None else given)
+        method = operation.method
+    elif is_prompt or is_resource:
+        raise UsageError("write either --prompt SERVER/PROMPT or --resource SERVER/URI")
+    else:
+        record = _logged(home, subject)
+        server, name, method = record["server"], record["tool"], record.get("method", TOOL_CALL)
+        operation = explanation.logged_operation(record, _kind(home, server, name, method), given)
+    report: Object = {"tool": f"{server}/{name}", "logged": record and explanation.logged(record), "now": None}
+    if method != TOOL_CALL:
+        report["method"] = method
+    if operation:
+        definition, signer = _accepted(home, server, operation)
+        caller = Caller(record.get("user", "") if record else "")
+        call = CallContext(server, operation, caller, definition, signer, config=home.config())
         try:
-            given = msgspec.convert(explanation.given(record, settings), Given)
+            overrides = msgspec.convert(explanation.overrides(record, settings), ContextOverrides)
         except msgspec.ValidationError as error:
             raise UsageError(f"--set: {error}") from None
-        report["now"] = explanation.ruled(Decider(home).rule(facts, given))
+        report["now"] = explanation.ruled(Decider(home).rule(call, overrides))
     if as_json:
         print_json(report)
         return
@@ -158,9 +177,10 @@ def explain(home: Home, subject: str | None, arguments: str | None, settings: tu
 def schema(home: Home) -> None:
     """Print the Cedar schema, as JSON, for an editor or a policy store."""
     from etdi.features.policy import lint, schema
-    from etdi.features.policy.accepted import accepted_tools
+    from etdi.features.policy.accepted import accepted_readables, accepted_tools
 
-    print_json(schema.schema(lint.configured_actions(home.config()), lint.merged_arguments(accepted_tools(home))))
+    arguments = lint.merged_arguments(accepted_tools(home), accepted_readables(home))
+    print_json(schema.schema(lint.configured_actions(home.config()), arguments))
 
 
 @policy.command()
@@ -196,6 +216,7 @@ def _say(kind: str, line: str) -> None:
 
 
 def _logged(home: Home, number: str | None) -> Object:
+    """Return the audit record of that number, or else the last one that policy decided."""
     if number is None:
         calls = home.audit.newest(1000, Filter({"event": ("allowed", "denied", "approval-required")}))
         record = next((record for record in reversed(calls) if "policy" in record), None)
@@ -210,17 +231,30 @@ def _logged(home: Home, number: str | None) -> Object:
     return record
 
 
-def _accepted(home: Home, server: str, tool: str) -> tuple[Object, Signer | None]:
-    record = home.servers.get(server)
-    for entry in reversed(record.baseline.accepted if record.baseline else ()):
-        if definition := entry.snapshot.tools.get(tool):
-            if SIGNATURE not in meta(definition):
+def _kind(home: Home, server: str, name: str, method: str) -> Kind:
+    """Say what a logged operation was on. A completion's record does not tell a prompt from a template."""
+    if method == reads.COMPLETION:
+        is_prompt = any(name in snapshot.prompts for snapshot in home.servers.get(server).accepted)
+        return Kind.PROMPT if is_prompt else Kind.TEMPLATE
+    return {TOOL_CALL: Kind.TOOL, "prompts/get": Kind.PROMPT}.get(method, Kind.TEMPLATE)
+
+
+def _accepted(home: Home, server: str, operation: Operation) -> tuple[Object, Signer | None]:
+    """Return the accepted definition that an operation uses, and what its verified signature says."""
+    state, name = home.servers.get(server), operation.name
+    if operation.kind is Kind.TEMPLATE:  # a resource needs no definition
+        if not state.accepted:
+            raise UsageError(f"{server} is not an accepted server")
+        return {}, None
+    for snapshot in reversed(state.accepted):
+        if definition := snapshot.of(operation.kind).get(name):
+            if not operation.is_call or SIGNATURE not in meta(definition):
                 return definition, None
             from etdi.features.signing.verifier import Verifier
 
             try:
-                standing = Comparison(None, entry.snapshot, entry.snapshot)
-                return definition, Verifier(home, server).check(tool, standing, record.served_by)
+                comparison = Comparison(None, snapshot, snapshot)
+                return definition, Verifier(home, server).check(name, comparison, state.served_by)
             except Denied as denied:
-                raise UsageError(f"{server}/{tool} is denied before policy is asked: {denied.denial.code}") from None
-    raise UsageError(f"{server}/{tool} is not an accepted tool")
+                raise UsageError(f"{server}/{name} is denied before policy is asked: {denied.denial.code}") from None
+    raise UsageError(f"{server}/{name} is not an accepted {operation.kind}")
