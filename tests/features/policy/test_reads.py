@@ -101,6 +101,13 @@ def test_check_names_what_is_always_denied(text, denied):
     assert [finding.message.partition(", as ")[0] for finding in findings(text)] == denied
 
 
+def test_a_permit_that_errors_on_a_read_must_be_narrowed_too():
+    message = findings(when("context.args.amount < 5"))[0].message
+    assert "policy a.cedar:1 meets an error there and no permit can match" in message
+    assert "write `principal is Tool`" in message
+    assert 'add: permit (principal == Prompt::"demo/triage"' in message
+
+
 def test_resources_that_a_server_may_not_have_are_only_a_note():
     (finding,) = findings("permit(principal is Prompt, action, resource);", templates=())
     assert finding.level == "note"

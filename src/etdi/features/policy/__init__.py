@@ -4,7 +4,7 @@ An engine is asked whether a principal (the tool, the prompt or the MCP resource
 path, an address or a name in the arguments, or else the server) in a context (the arguments, the user, the time).
 
 Deciding:
-    decider.py      the steps of a decision, whose result is in `ruling.py`; `feature.py` connects it to the gate
+    decider.py      the steps of a decision; `ruling.py` holds its result, and `feature.py` connects it to the gate
     request.py      the entities that an engine is asked about, and the interface of an engine
     reads.py        how a prompt, a completion, a resource read or a subscription is put to an engine
     arguments.py    validates a call's arguments against the tool's input schema

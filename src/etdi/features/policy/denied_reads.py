@@ -100,26 +100,25 @@ def describe(policy: list[Rule], readables: Sequence[Readable], config: Config) 
     """Yield each prompt, and each server's resources, that the policy always denies, with the cause and the remedy."""
     split = [_SplitRule(rule) for rule in policy]
     for readable in readables:
-        causes = {name: _cause(split, readable, name, config) for name in readable.candidates(policy)}
-        if not causes or not all(causes.values()):
+        by_name = {name: _causes(split, readable, name, config) for name in readable.candidates(policy)}
+        if not by_name or not all(by_name.values()):
             continue
-        cause = causes.get(_ANY_URI) or causes[readable.names[0]]
+        causes = by_name.get(_ANY_URI) or by_name[readable.names[0]]
         if readable.kind is Kind.PROMPT:
             uid = Uid("Prompt", f"{readable.server}/{readable.names[0]}")
             subject, scope = f"the prompt {uid.id} is denied", f"principal == {uid}"
         else:
-            but = "" if _cause(split, readable, _ANY_PLACE, config) else ", other than some files and web addresses,"
+            but = "" if _causes(split, readable, _ANY_PLACE, config) else ", other than some files and web addresses,"
             subject = f"{'the' if readable.names else 'any'} resources of {readable.server}{but} are denied"
             scope = f"principal is Resource in {Uid('Server', readable.server)}"
-        if cause == _NO_PERMIT:
-            remedy = f'to allow this, add: permit ({scope}, action == Action::"{READ}", resource);'
-        else:
-            remedy = "if it is about tools only, write `principal is Tool` in its scope"
-        yield readable, f"{subject}, as {cause}; {remedy}"
+        permit = f'add: permit ({scope}, action == Action::"{READ}", resource);'
+        narrow = "write `principal is Tool` in the scope of a policy that is about tools only"
+        remedies = dict.fromkeys(permit if cause == _NO_PERMIT else narrow for cause in causes)
+        yield readable, f"{subject}, as {' and '.join(causes)}; to allow this, {', and '.join(remedies)}"
 
 
-def _cause(policy: list[_SplitRule], readable: Readable, name: str, config: Config) -> str | None:
-    """Return why every read of `name` is denied. None means that some may pass, or that a forbid means to deny them."""
+def _causes(policy: list[_SplitRule], readable: Readable, name: str, config: Config) -> list[str]:
+    """Return why every read of `name` is denied: nothing if some may pass, or if a forbid is meant to deny them."""
     principal, settings = readable.principal(name, config), config.tool(readable.server, name)
     if readable.kind is Kind.PROMPT:
         configured = (*settings.resources, *settings.names)
@@ -130,12 +129,12 @@ def _cause(policy: list[_SplitRule], readable: Readable, name: str, config: Conf
     results = [(each.rule, each.applies(principal, resource, readable.arguments)) for each in policy]
     forbids = [rule for rule, applies in results if applies == "always" and not rule.is_permit]
     if any(map(_is_about_reads, forbids)):
-        return None
+        return []
+    causes = [f"policy {rule.name} meets an error there" for rule, applies in results if applies == "fails"][:1]
+    causes += [f"policy {rule.name} forbids it" for rule in forbids[:1]]
     if not any(rule.is_permit and applies in ("always", "sometimes") for rule, applies in results):
-        return _NO_PERMIT
-    if failing := [rule for rule, applies in results if applies == "fails"]:
-        return f"policy {failing[0].name} meets an error there"
-    return f"policy {forbids[0].name} forbids every read" if forbids else None
+        causes.append(_NO_PERMIT)
+    return causes
 
 
 def _varies(steps: Steps, arguments: tuple[str, ...]) -> bool:
