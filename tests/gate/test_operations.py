@@ -137,6 +137,17 @@ def test_a_read_that_a_permit_asks_about_waits_for_the_user(world, era):
     assert ("resources/read", INBOX, approval) in records(world.audit(), "allowed", "method", "tool", "approval")
 
 
+def test_one_subscription_can_hold_several_resources_that_need_approval(world):
+    server = world.accepted()
+    write_policy(world, f"@ask {ALL}")
+    host, (method, params) = world.connect(server, MODERN), subscription(MODERN, INBOX, "tracker://me/outbox")
+    for _ in range(2):
+        waiting = host.request(method, params)
+        assert (denial(waiting), server.received(method)) == ("APPROVAL_REQUIRED", [])
+        world.etdi("approve", waiting["error"]["data"]["etdi/decision"]["approval"])
+    assert denial(host.request(method, params)) is None
+
+
 @pytest.fixture(scope="module")
 def idp(tmp_path_factory):
     with IdentityProvider(tmp_path_factory.mktemp("idp")) as provider:

@@ -81,6 +81,10 @@ class Decisions:
                 self._approvals.resume(exchange)
         except Exception as error:
             return self._gate.deny(self._gate.context(first, comparison, caller), Denial.of(error))
+        if len(exchange.operations) > 1:  # none may spend its approval while another still waits for one
+            for operation in exchange.operations:
+                if objection := self._gate.objection(operation, comparison, caller, exchange.approval):
+                    return objection
         permits: list[Permit] = []
         for operation in exchange.operations:
             verdict = self._gate.admit(operation, comparison, caller, exchange.approval)

@@ -87,6 +87,20 @@ class Gate:
                 return self.deny(call, Denial.of(error))
         return self.deny(call, Denial.failure("other calls kept changing what it depends on"))
 
+    def objection(
+        self, operation: Operation, comparison: Comparison, caller: Caller, approval: str | None
+    ) -> NeedsApproval | Denial | None:
+        """Run the checks as `admit` does, but commit nothing if they pass."""
+        call = self.context(operation, comparison, caller)
+        call.approval = approval
+        try:
+            self._check(call)
+        except NeedsApproval as waiting:
+            return waiting
+        except Exception as error:
+            return self.deny(call, Denial.of(error))
+        return None
+
     def dry_run(self, operation: Operation, comparison: Comparison) -> CallContext | Denial:
         """Run the checks and use nothing up. The context says whether an approval would be needed."""
         call = self.context(operation, comparison, OWNER)
