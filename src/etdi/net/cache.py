@@ -1,125 +1,128 @@
-"""What etdi fetches to judge a signature: key sets, revocation data and API contracts.
+"""The cache of downloads: key sets, identity providers' metadata, revocation data and API contracts.
 
-Answers are kept in the store, so that all gateways share them and a restart does not need the network.
+A download is used until it is due again. If the next attempt fails, the old one may be used for a grace period. The
+failure is remembered too, so that a service which is down is not contacted for every call.
 """
 
 import threading
 import time
 from collections.abc import Callable
-from urllib.parse import urlsplit
+from typing import Protocol
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
-from etdi.core import limits, masking
+from etdi.core import limits
 from etdi.core.errors import EtdiError
-from etdi.net.basics import is_loopback
-from etdi.store.database import Database, Rewrite, Run, Schema
 
-
-def _digest_names(run: Run) -> None:
-    """Migrate to format 2, which keys an answer by the digest of its name, as a name can hold a URL with a secret."""
-    for (name,) in run("SELECT name FROM answers", ()):
-        run("UPDATE answers SET name = ? WHERE name = ?", (masking.digest(name), name))
-
-
-SCHEMA = Schema(
-    "answers",
-    (
-        (
-            "CREATE TABLE answers (name TEXT PRIMARY KEY, answer TEXT, fetched DOUBLE PRECISION NOT NULL,"
-            " tried DOUBLE PRECISION NOT NULL, failure TEXT NOT NULL)",
-        ),
-        (Rewrite("answers", _digest_names),),
-    ),
-)
 RETRY_SECONDS = 10.0  # the least time between fetches that a server can bring about, and after a failure
 FINAL = "final"  # an answer that nothing replaces, so that an older one cannot be replayed over it
 LARGEST = 32 * limits.MIB
-_SECONDS = 5.0
 
 
 class Unavailable(EtdiError):
-    """The provider's or the certificate authority's service is at fault."""
+    """Something cannot be downloaded, through the fault of the service that offers it.
+
+    `reason` is why the last attempt failed, without the words that the cache puts around it.
+    """
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason or message
 
 
 def download(url: str, body: bytes | None = None, headers: dict[str, str] | None = None) -> bytes:
-    """Follows no redirect, which could lead away from the address that was trusted."""
-    import httpx2
+    """Fetch a document that may be large, and raise `Unavailable` for anything but a whole answer with status 200."""
+    from etdi.net.fetch import FetchFailed, fetch  # slow to import, and pinned keys need no download
 
-    data, deadline = bytearray(), time.monotonic() + 2 * _SECONDS
     try:
-        # Plain HTTP is trusted on this machine only because it never leaves it, so no proxy may carry it.
-        transport = httpx2.HTTPTransport() if is_loopback(urlsplit(url).hostname or "") else None
-        with (
-            httpx2.Client(transport=transport, timeout=_SECONDS) as client,
-            client.stream("POST" if body else "GET", url, content=body, headers=headers) as response,
-        ):
-            if response.status_code != 200:
-                raise Unavailable(f"the answer was HTTP {response.status_code}")
-            for chunk in response.iter_bytes():
-                data += chunk
-                if len(data) > LARGEST or time.monotonic() > deadline:
-                    raise Unavailable(f"the answer is too slow, or over {LARGEST // limits.MIB} MiB")
-    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
-        raise Unavailable(f"it is unreachable ({type(error).__name__})") from None
-    return bytes(data)
+        answer = fetch(url, body, headers, max_bytes=LARGEST)
+    except FetchFailed as error:
+        raise Unavailable(f"its address {error}") from None
+    if answer.status != 200:
+        raise Unavailable(f"the answer was HTTP {answer.status}")
+    return answer.body
 
 
-class _Download(Struct, frozen=True):
+class Download(Struct, frozen=True):
+    """The last good answer for one name, and how the last attempt to renew it went."""
+
     answer: str | None = None
-    fetched: float = 0.0
-    tried: float = 0.0
-    failure: str = ""
+    fetched: float = 0.0  # when the answer came
+    tried: float = 0.0  # when the last attempt ended
+    failure: str = ""  # why it failed, if it did
 
-    def is_due(self, every: float) -> bool:
-        # A clock that was set back makes an entry due, rather than fresh for longer.
-        fresh = 0 <= time.time() - self.tried < (min(every, RETRY_SECONDS) if self.failure else every)
-        return not (fresh or self.answer == FINAL)
+    def is_younger_than(self, seconds: float) -> bool:
+        return self.answer is not None and _is_within(self.fetched, seconds)
+
+
+def _is_within(moment: float, seconds: float) -> bool:
+    """Whether the moment is that recent. A clock that was set back makes an entry due, rather than fresh for longer."""
+    return 0 <= time.time() - moment < seconds
+
+
+class DownloadStorage(Protocol):
+    """A place where downloads outlast the process."""
+
+    def load(self, name: str) -> Download: ...
+
+    def save(self, name: str, download: Download) -> None: ...
 
 
 class FetchCache:
-    """With `hurried`, any answer that may still serve does: for use while the store is locked."""
+    """Remembers downloads by name. Threads may share one, and only one of them fetches at a time.
 
-    def __init__(self, database: Database, *, hurried: bool = False) -> None:
-        self._database, self._hurried = database, hurried
-        self._entries: dict[str, _Download] = {}
-        self._lock = threading.Lock()
+    With a `storage`, all gateways share the downloads and a restart does not need the network. With `allow_stale`,
+    an answer in its grace period is used with no attempt to renew it: that is for callers that hold the store's lock.
+    """
+
+    def __init__(
+        self, storage: DownloadStorage | None = None, *, allow_stale: bool = False, retry_seconds: float = RETRY_SECONDS
+    ) -> None:
+        self._storage, self._allow_stale, self._retry_seconds = storage, allow_stale, retry_seconds
+        self._entries: dict[str, Download] = {}
+        self._lock = threading.RLock()  # one fetch may need another: a key set's address is in the metadata
 
     def get(
         self, name: str, what: str, fetch: Callable[[], str], every: float, grace: float, *, early: bool = False
     ) -> str:
-        """What `fetch` gave at most `every` seconds ago, or `grace` more while it fails. `early` asks for a newer."""
+        """Return what `fetch` gave at most `every` seconds ago, or up to `grace` seconds earlier while it fails.
 
-        def serves(entry: _Download) -> bool:
-            return entry.answer is not None and 0 <= time.time() - entry.fetched < every + grace
-
-        interval = min(every, RETRY_SECONDS) if early else every
-        with self._lock:
-            entry = self._entries.get(name)
-            if entry is None or entry.is_due(interval):
-                rows = self._database.run(SCHEMA, "SELECT * FROM answers WHERE name = ?", (masking.digest(name),))
-                entry = _Download(*rows[0][1:]) if rows else _Download()
-                if entry.is_due(interval) and (early or not (self._hurried and serves(entry))):
-                    entry = self._refresh(name, entry, fetch)
+        `early` renews the answer before it is due, unless that was tried a moment ago. `what` names the download in
+        messages. Both `fetch` and this method raise `Unavailable`.
+        """
+        interval = min(every, self._retry_seconds) if early else every
+        entry = self._entries.get(name, Download())
+        if self._is_due(entry, interval):  # otherwise there is no need to wait for another thread's fetch
+            with self._lock:
+                entry = self._latest(name, interval)
+                stale_will_do = self._allow_stale and not early and entry.is_younger_than(every + grace)
+                if self._is_due(entry, interval) and not stale_will_do:
+                    entry = self._renew(name, entry, fetch)
                 self._entries[name] = entry
-        if entry.answer is None or (entry.failure and not serves(entry)):
+        if entry.answer is None or (entry.failure and not entry.is_younger_than(every + grace)):
             stale = "" if entry.answer is None else ", and the last answer is past its grace period"
-            raise Unavailable(f"{what} cannot be had, as {entry.failure}{stale}")
+            raise Unavailable(f"{what} cannot be had, as {entry.failure}{stale}", entry.failure)
         return entry.answer
 
-    def _refresh(self, name: str, entry: _Download, fetch: Callable[[], str]) -> _Download:
+    def _is_due(self, entry: Download, interval: float) -> bool:
+        if entry.answer == FINAL or entry.is_younger_than(interval):
+            return False
+        return not (entry.failure and _is_within(entry.tried, min(interval, self._retry_seconds)))
+
+    def _latest(self, name: str, interval: float) -> Download:
+        """Look for an entry that another thread or another gateway has renewed meanwhile."""
+        entry = self._entries.get(name, Download())
+        return self._storage.load(name) if self._storage and self._is_due(entry, interval) else entry
+
+    def _renew(self, name: str, entry: Download, fetch: Callable[[], str]) -> Download:
         try:
-            entry = _Download(fetch(), now := time.time(), now)
+            answer = fetch()
         except Unavailable as error:
             entry = replace(entry, tried=time.time(), failure=str(error))
-        # A failure must not put back an answer that another gateway has replaced meanwhile.
-        self._database.run(
-            SCHEMA,
-            "INSERT INTO answers VALUES (?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET answer = excluded.answer,"
-            " fetched = excluded.fetched, tried = excluded.tried, failure = excluded.failure"
-            " WHERE (excluded.failure = '' OR answers.fetched <= excluded.fetched)"
-            " AND COALESCE(answers.answer, '') <> ?",
-            (masking.digest(name), *astuple(entry), FINAL),
-        )
+        else:
+            now = time.time()
+            entry = Download(answer, fetched=now, tried=now)
+        if self._storage:
+            self._storage.save(name, entry)
         return entry

@@ -1,4 +1,7 @@
-"""The keys that may sign. A key decides its own algorithm, so a token cannot choose another."""
+"""The keys that sign tools and policies: making them, and reading them from PEM, JWK and JWKS.
+
+Each key has exactly one algorithm, which follows from its type, so a signature cannot choose another.
+"""
 
 import json
 import re
@@ -21,20 +24,22 @@ KEYS_IN_A_SET = 100  # the most that a gateway takes from a JWKS URL
 CURVES = {"ES256": ec.SECP256R1(), "ES384": ec.SECP384R1()}
 
 _PEM = re.compile(rb"-----BEGIN ([A-Z ]+)-----.+?-----END \1-----", re.DOTALL)
-_THUMBED = {"crv", "e", "kty", "n", "x", "y"}  # RFC 7638, section 3.2
+_THUMBPRINT_MEMBERS = {"crv", "e", "kty", "n", "x", "y"}  # RFC 7638, section 3.2
 _PRIVATE = "it holds a private key; `etdi key export` gives the public one"
 
 Jose = jwk.ECKey | jwk.RSAKey | jwk.OKPKey
 
 
 class PublicKey(Struct, frozen=True):
+    """A key that verifies signatures. Its constructors raise `ValueError` for a key that etdi does not accept."""
+
     algorithm: str
     kid: str  # the RFC 7638 thumbprint, whatever name its file gave it
     _jose: Jose
 
     @classmethod
     def of(cls, key: Any) -> "PublicKey":
-        """From one of cryptography's public keys. Like the other readers here, it raises `ValueError`."""
+        """Wrap a public key of the `cryptography` library."""
         algorithm, jose = _classify(key)
         return cls(algorithm, jose.thumbprint(), jose)
 
@@ -70,24 +75,28 @@ class PublicKey(Struct, frozen=True):
 
 
 class SigningKey(Struct, frozen=True):
+    """A key that makes signatures. Its private part may be in memory or in an HSM."""
+
     public: PublicKey
     sign: Callable[[bytes], bytes]  # gives the signature as JWS writes it
 
     @classmethod
     def of(cls, private: Any) -> "SigningKey":
-        """From one of cryptography's private keys."""
+        """Wrap a private key of the `cryptography` library."""
         public = PublicKey.of(private.public_key())
         jose = type(public._jose)(private, private)
         return cls(public, lambda message: JWSRegistry.algorithms[public.algorithm].sign(message, jose))
 
 
 def generate(algorithm: str, bits: int = RSA_BITS) -> Any:
+    """Make a private key for one of `ALGORITHMS`. `bits` matters only for RSA."""
     if algorithm == "PS256":
         return rsa.generate_private_key(65537, bits)
     return ec.generate_private_key(CURVES[algorithm]) if algorithm in CURVES else ed25519.Ed25519PrivateKey.generate()
 
 
 def _classify(key: Any) -> tuple[str, Jose]:
+    """Return the key's algorithm, and the key in joserfc's form."""
     if isinstance(key, rsa.RSAPublicKey):
         if key.key_size < LEAST_RSA_BITS:
             raise ValueError(f"an RSA key of {key.key_size} bits is too weak; the least is {LEAST_RSA_BITS}")
@@ -101,24 +110,29 @@ def _classify(key: Any) -> tuple[str, Jose]:
 
 
 def as_utf8(data: bytes) -> bytes:
-    """Windows PowerShell's `>` writes UTF-16."""
+    """Convert a text file to UTF-8. A file that was made with `>` in Windows PowerShell is in UTF-16."""
     return data.decode(json.detect_encoding(data), "replace").encode()
 
 
 def read_set(members: list[Any]) -> tuple[list[PublicKey], list[tuple[str, str]]]:
-    """The usable keys, and the others' thumbprints and faults: a set may serve more purposes (RFC 7517, section 5)."""
+    """Sort the members of a JWKS into usable keys, and the thumbprint and fault of each other one.
+
+    An unusable member is no error, because a set may serve other purposes too (RFC 7517, section 5).
+    """
     usable, others = [], []
     for member in members:
         try:
             usable.append(PublicKey.from_jwk(member))
         except ValueError as error:
-            public = {name: member[name] for name in _THUMBED & member.keys()} if isinstance(member, dict) else {}
+            public = (
+                {name: member[name] for name in _THUMBPRINT_MEMBERS & member.keys()} if isinstance(member, dict) else {}
+            )
             others.append((jwk.thumbprint(public), str(error)))
     return usable, others
 
 
 def read_public(data: bytes, skipped: Callable[[str], None] = lambda _fault: None) -> list[PublicKey]:
-    """The keys in a file of PEM, JWK or JWKS. `skipped` hears of each key of a set that cannot be used."""
+    """Read the keys in a file of PEM, JWK or JWKS. `skipped` is told why each unusable key of a set was left out."""
     if blocks := list(_PEM.finditer(as_utf8(data))):
         return [_from_pem(block[0], block[1]) for block in blocks]
     try:

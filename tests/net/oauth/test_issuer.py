@@ -117,7 +117,7 @@ def test_introspection_is_cached_and_sees_a_revocation(idp, monkeypatch):
 )
 def test_a_jwt_of_another_type_is_no_access_token(monkeypatch, typ, plain, strict):
     key = ECKey.generate_key()
-    monkeypatch.setattr(endpoints, "ask", lambda *_, **__: {"keys": [key.as_dict(private=False)]})
+    monkeypatch.setattr(endpoints, "request", lambda *_, **__: {"keys": [key.as_dict(private=False)]})
     said = json.dumps({"iss": "i", "aud": API, "exp": time.time() + 600})
     token = jws.serialize_compact({"alg": "ES256", **({"typ": typ} if typ else {})}, said, key)
     for required, passes in ((False, plain), (True, strict)):
@@ -133,7 +133,7 @@ def test_an_introspection_that_stalls_is_not_waited_for_by_every_token(idp, monk
         asked.append(arguments)
         raise ProviderError("down")
 
-    monkeypatch.setattr(endpoints, "ask", fail)
+    monkeypatch.setattr(endpoints, "request", fail)
     monkeypatch.setattr(issuer, "RETRY_SECONDS", 1000)
     for stall, total in ((1000, 3), (0, 4)):
         monkeypatch.setattr(issuer, "STALL_SECONDS", stall)
@@ -149,7 +149,7 @@ def test_metadata_must_name_the_configured_issuer(idp):
 
 
 def test_no_secret_is_sent_in_the_clear(monkeypatch):
-    monkeypatch.delattr(endpoints, "_client")
+    monkeypatch.delattr(endpoints, "fetch")
     with pytest.raises(ProviderError, match="no https address"):
         TokenSource("http://idp.example/token", "client", "dummy").current()
 
@@ -169,7 +169,7 @@ def test_a_clients_token_is_renewed_halfway_and_outlasts_a_failed_renewal(idp, m
 
     second = at(301)
     assert second != first
-    monkeypatch.setattr(endpoints, "ask", down)
+    monkeypatch.setattr(endpoints, "request", down)
     assert at(700) == second
     with pytest.raises(ProviderError, match="down"):
         at(902)

@@ -19,6 +19,8 @@ class Roles(Section, frozen=True):
 
 
 class Oidc(Section, frozen=True):
+    """[console.oidc]: the identity provider through which people sign in to the console."""
+
     issuer: str
     client_id: str
     client_secret_variable: str | None = None  # without it, a public client
@@ -31,6 +33,8 @@ class Oidc(Section, frozen=True):
 
 
 class ConsoleSettings(Section, frozen=True):
+    """[console]: where the console listens, and who may use it."""
+
     port: Annotated[int, Meta(ge=0, le=65535)] = 0
     url: str | None = None  # where a reverse proxy on this machine offers the console
     oidc: Oidc | None = None

@@ -6,33 +6,40 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from etdi.core.config.section import Section
+from etdi.core.urls import require_secure
 
 Positive = Annotated[float, Meta(gt=0, le=10**9)]
 
 
 class SessionSettings(Section, frozen=True):
+    """[session]: when a series of calls counts as one session, and what is checked across it."""
+
     idle_seconds: Positive = 1800
     data_flow: Literal["allow", "ask", "deny"] = "allow"  # when an `egress` tool follows `untrusted` and `private`
     track: bool = False  # keep sessions and score calls, even if no policy, label or chain needs them
 
     @property
     def active(self) -> bool:
+        """Whether these settings alone make etdi keep sessions."""
         return self.track or self.data_flow != "allow"
 
 
 class AlertSettings(Section, frozen=True):
+    """[alerts]: where alerts are sent."""
+
     webhook: str | None = None
     secret_file: str = "webhook.secret"  # relative to the home
 
     def __post_init__(self) -> None:
         if self.webhook is not None:
-            url = urlsplit(self.webhook)
-            local = url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1")
-            if not (local or (url.scheme == "https" and url.hostname)) or url.username or url.port == 0:
-                raise ValueError("webhook: give an https URL (http only on this machine), without a user name")
+            require_secure("webhook", self.webhook)
+            if urlsplit(self.webhook).username:
+                raise ValueError("`webhook` must not hold a user name")
 
 
 class AuditSettings(Section, frozen=True):
+    """[audit]: how much of the audit log is kept. By default, all of it is."""
+
     keep_days: Positive | None = None
     keep_megabytes: Positive | None = None
 

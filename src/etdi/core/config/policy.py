@@ -1,16 +1,14 @@
 """The tables [policy] and [user]."""
 
-import re
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
 from msgspec import Meta
 
 from etdi.core.config.section import Seconds, Section
+from etdi.core.urls import require_secure
 
-_SAFE_URL = re.compile(r"https://[^\s/]+(/\S*)?|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/\S*)?")
-_Part = Annotated[str, Meta(pattern=r"^(data|(args|user|time|location|device|session|chain)(\.[^.]+)?)$")]
-_SERVICE_KEYS = {
+_ContextPart = Annotated[str, Meta(pattern=r"^(data|(args|user|time|location|device|session|chain)(\.[^.]+)?)$")]
+_ENGINE_KEYS = {  # the keys that apply only to some engines
     "cedar": {"signed_by"},
     "opa": {"url", "token_variable", "context", "cache_seconds"},
     "avp": {"url", "store_id", "region", "asking", "context", "cache_seconds"},
@@ -18,6 +16,8 @@ _SERVICE_KEYS = {
 
 
 class User(Section, frozen=True):
+    """[user]: what a policy is told about the machine's own user."""
+
     id: str = ""
     department: str = ""
     clearance: Annotated[int, Meta(ge=0, le=2**31)] = 0  # a number, as Cedar cannot order strings
@@ -27,12 +27,16 @@ class User(Section, frozen=True):
 
 
 class Location(Section, frozen=True):
+    """[policy.location]: what a policy is told about where this machine is."""
+
     name: str = ""
     country: str = ""
     groups: tuple[str, ...] = ()
 
 
 class Device(Section, frozen=True):
+    """[policy.device]: what a policy is told about this machine."""
+
     id: str = ""
     managed: bool = False
     encrypted: bool = False
@@ -40,7 +44,7 @@ class Device(Section, frozen=True):
 
 
 class ClaimNames(Section, frozen=True):
-    """Which claim of a verified token holds each fact."""
+    """[policy.claims]: which claim of a verified token holds each attribute of a signed-in user."""
 
     department: str = "department"
     clearance: str = "clearance"
@@ -50,6 +54,8 @@ class ClaimNames(Section, frozen=True):
 
 
 class Policy(Section, frozen=True):
+    """[policy]: which engine decides, what it is told, and how a remote engine is reached."""
+
     engine: Literal["cedar", "opa", "avp"] = "cedar"
     dry_run: bool = False
     signed_by: tuple[str, ...] = ()  # files with public keys
@@ -68,22 +74,18 @@ class Policy(Section, frozen=True):
     store_id: str | None = None
     region: str | None = None
     asking: tuple[str, ...] = ()  # Verified Permissions returns no annotations, so these ids stand for `@ask`
-    context: Annotated[tuple[_Part, ...], Meta(min_length=1)] | None = None  # what to send; None for all
+    context: Annotated[tuple[_ContextPart, ...], Meta(min_length=1)] | None = None  # what to send; None for all
     cache_seconds: Annotated[float, Meta(ge=0, le=60)] = 0
 
     def __post_init__(self) -> None:
-        for key in sorted(set().union(*_SERVICE_KEYS.values()) - _SERVICE_KEYS[self.engine]):
+        for key in sorted(set().union(*_ENGINE_KEYS.values()) - _ENGINE_KEYS[self.engine]):
             if getattr(self, key):
                 raise ValueError(f'`{key}` does not apply to engine = "{self.engine}"')
         needed = {"opa": "url", "avp": "store_id"}.get(self.engine)
         if needed and not getattr(self, needed):
             raise ValueError(f'engine = "{self.engine}" needs `{needed}`')
-        if self.url and not _SAFE_URL.fullmatch(self.url):
-            raise ValueError("`url` must be https, or http on this machine")
-        try:
-            _ = urlsplit(self.url or "").port
-        except ValueError:
-            raise ValueError("`url` has a malformed host or port") from None
+        if self.url:
+            require_secure("url", self.url)
         if self.timezone is not None:
             from zoneinfo import ZoneInfo
 
@@ -94,9 +96,10 @@ class Policy(Section, frozen=True):
 
     @property
     def slow(self) -> bool:
+        """Whether a decision may wait for a service or a command."""
         return self.engine != "cedar" or bool(self.context_command)
 
     @property
     def required(self) -> bool:
-        """Whether having no policy files is not the same as having no policy."""
+        """Whether a policy applies even if the home holds no policy file."""
         return self.engine != "cedar" or bool(self.signed_by)

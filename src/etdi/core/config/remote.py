@@ -16,7 +16,10 @@ _OWN_HEADERS = re.compile(
 
 
 def check_header(name: str, variable: str) -> None:
-    """The messages quote nothing malformed, which may be a secret in the wrong place."""
+    """Raise `ValueError` unless a user may set this header from this variable.
+
+    The messages quote nothing malformed, which may be a secret in the wrong place.
+    """
     if not HEADER_NAME.fullmatch(name):
         raise ValueError("a header's name may hold only letters, digits and a few signs such as -")
     if _OWN_HEADERS.fullmatch(name):
@@ -26,7 +29,10 @@ def check_header(name: str, variable: str) -> None:
 
 
 class OAuth(Section, frozen=True):
-    """For an identity provider that does not let etdi register itself, or for a gateway with no person to sign in."""
+    """[servers.NAME.http.oauth]: how etdi signs in to a remote server.
+
+    It is needed only where the provider does not let etdi register itself, or where there is no person to sign in.
+    """
 
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
     issuer: Text | None = None
@@ -46,6 +52,8 @@ class OAuth(Section, frozen=True):
 
 
 class Http(Section, frozen=True):
+    """[servers.NAME.http]: the transport, headers and TLS files for a remote server."""
+
     sse: bool = False
     headers_env: dict[str, str] = {}
     ca_file: Text | None = None
@@ -62,6 +70,8 @@ class Http(Section, frozen=True):
 
 
 class ToolToken(Section, frozen=True):
+    """[servers.NAME.token]: the identity provider whose token each of the server's tools must carry."""
+
     issuer: Text
     audience: Text
     subject: Text | None = None  # unset: the tool's signed id, else its name

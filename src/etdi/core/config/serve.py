@@ -16,6 +16,8 @@ Text = Annotated[str, Meta(min_length=1)]
 
 
 class Auth(Section, frozen=True):
+    """[serve.auth]: the identity provider whose tokens the gateway takes, and how it reads them."""
+
     issuer: Url
     audience: Text | None = None  # None: each server's own URL
     jwks_url: Url | None = None
@@ -28,7 +30,7 @@ class Auth(Section, frozen=True):
     qualify_scopes: bool = False  # Entra is asked for RESOURCE/SCOPE, and writes only SCOPE into the token
     user_claim: Text = "sub"
     roles_claim: Text = "roles"
-    tool_clients: tuple[Text, ...] = ()
+    tool_clients: tuple[Text, ...] = ()  # OAuth clients whose calls are made by a tool, not by a host
 
     def __post_init__(self) -> None:
         if bool(self.client_id) != bool(self.client_secret_env):
@@ -40,6 +42,8 @@ class Auth(Section, frozen=True):
 
 
 class Serve(Section, frozen=True):
+    """[serve]: the addresses that the gateway answers under, and its limits."""
+
     url: Origin | None = None  # by which hosts reach the gateway
     auth: Auth | None = None
     allowed_hosts: tuple[Annotated[str, Meta(pattern=r"^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\])$")], ...] = ()

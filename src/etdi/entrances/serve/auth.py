@@ -1,4 +1,4 @@
-"""The gateway as an OAuth resource server (RFC 6750 and RFC 9728). A token goes no further than this."""
+"""The gateway as an OAuth resource server (RFC 6750 and RFC 9728). A host's token is never passed on to a server."""
 
 import asyncio
 import os
@@ -6,16 +6,18 @@ import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from etdi.core.config.serve import Auth
 from etdi.core.errors import ConfigError
 from etdi.core.jsontext import Object
 from etdi.core.operations import Caller
+from etdi.core.urls import is_secure
 from etdi.entrances.serve.refusal import RETRY, Refusal
-from etdi.net.basics import is_private, trusting
-from etdi.net.oauth.issuer import BadToken, Issuer, ProviderError, scopes
+from etdi.net import tls
+from etdi.net.oauth.claims import claim, roles, scopes
+from etdi.net.oauth.issuer import BadToken, Issuer, ProviderError
+from etdi.net.variables import read_secret
 from etdi.wire.messages import INTERNAL_ERROR
 
 METADATA = "/.well-known/oauth-protected-resource"
@@ -29,24 +31,27 @@ def server_path(name: str) -> str:
 
 
 class Authenticator:
+    """Turns a request's bearer token into a caller, or into a challenge that tells the host how to sign in."""
+
     def __init__(self, url: str, settings: Auth, home: Path) -> None:
         for key, address in (("url", url), ("auth.issuer", settings.issuer), ("auth.jwks_url", settings.jwks_url)):
-            if address and not is_private(address):
+            if address and not is_secure(address):
                 raise ConfigError(f"etdi.toml: serve.{key}: tokens need https, except on loopback")
         self._url, self._settings = url, settings
-        self._ca_file = settings.ca_file and str(home / Path(settings.ca_file).expanduser())
-        trusting(self._ca_file)  # a wrong file stops the start
+        self._ca_file = tls.configured_file(home, settings.ca_file)
+        tls.check_file(self._ca_file)
         self._client: tuple[str, str] | None = None
         if settings.client_id and settings.client_secret_env:
-            if not (secret := os.environ.pop(settings.client_secret_env, "")):  # so that no child process gets it
-                raise ConfigError(f"etdi.toml: serve.auth.client_secret_env: {settings.client_secret_env} is not set")
+            secret = read_secret(settings.client_secret_env, "serve.auth.client_secret_env")
+            del os.environ[settings.client_secret_env]  # so that no child process gets it
             self._client = settings.client_id, secret
         self._issuers: dict[str, Issuer] = {}  # by audience
         # Threads of its own, so that a slow provider holds up no call of a user whose token is known.
         self._threads = ThreadPoolExecutor(8, "etdi-tokens")
 
     def metadata(self, server: str) -> Object:
-        wanted = self._to_request(server, self._settings.scopes)
+        """Return the server's protected resource metadata, from which a host learns where to sign in."""
+        wanted = self._requestable(server, self._settings.scopes)
         return {
             "resource": self._url + server_path(server),
             "authorization_servers": [self._settings.issuer],
@@ -55,6 +60,7 @@ class Authenticator:
         }
 
     async def caller(self, server: str, authorization: str) -> Caller:
+        """Verify a request's `Authorization` header, and return who it stands for. Raises `Refusal`."""
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer":
             raise self._challenge(server, 401, None, "sign in first", self._settings.scopes)
@@ -72,7 +78,10 @@ class Authenticator:
         return caller
 
     def lacks(self, server: str, caller: Caller, missing: Iterable[str]) -> Refusal:
-        """Asks for the token's scopes too, because older hosts request only what a challenge names."""
+        """Make the refusal for a token that lacks scopes.
+
+        It names the scopes that the token has too, because older hosts request only what a challenge names.
+        """
         wanted = sorted({*missing, *(caller.scopes or ())} - {"offline_access"})  # MCP: no resource needs that one
         return self._challenge(server, 403, "insufficient_scope", "the token lacks a scope that this needs", wanted)
 
@@ -80,14 +89,17 @@ class Authenticator:
         fields = {
             "error": error,
             "error_description": error and reason,
-            "scope": " ".join(self._to_request(server, wanted)),
+            "scope": " ".join(self._requestable(server, wanted)),
             "resource_metadata": self._url + METADATA + server_path(server),
         }
         challenge = ", ".join(f'{key}="{value}"' for key, value in fields.items() if value)
         return Refusal(status, reason, {"WWW-Authenticate": f"Bearer {challenge}"})
 
-    def _to_request(self, server: str, names: Iterable[str]) -> list[str]:
-        """A provider's signed permissions are foreign text, and only what can be a scope goes into a header."""
+    def _requestable(self, server: str, names: Iterable[str]) -> list[str]:
+        """Write scopes as a host must request them.
+
+        A provider's signed permissions are foreign text, so only what can be a scope goes into a header.
+        """
         prefix = f"{self._url}{server_path(server)}/" if self._settings.qualify_scopes else ""
         return [prefix + name for name in names if _SCOPE.fullmatch(name)]
 
@@ -109,24 +121,14 @@ class Authenticator:
 
 
 def identify(claims: Object, settings: Auth) -> Caller:
-    """Who a verified token stands for."""
-    user, roles = _claim(claims, settings.user_claim), _claim(claims, settings.roles_claim)
+    """Return the caller that a verified token stands for. Raises `BadToken` if it names no user."""
+    user = claim(claims, settings.user_claim)
     if not (user and isinstance(user, str)):  # an empty name would be the owner of the home
         raise BadToken("the token names no user; serve.auth.user_claim says which claim does")
     return Caller(
         user=user,
         claims=claims,
-        roles=tuple(role for role in (roles if isinstance(roles, list) else [roles]) if isinstance(role, str)),
+        roles=roles(claims, settings.roles_claim),
         scopes=scopes(claims),
         is_tool=any(claims.get(name) in settings.tool_clients for name in _CLIENT_CLAIMS),
     )
-
-
-def _claim(claims: Object, name: str) -> Any:
-    """The claim of that very name, which may be a URL, or else one at a dotted path."""
-    if name in claims:
-        return claims[name]
-    value: Any = claims
-    for key in name.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

@@ -1,16 +1,16 @@
 """Asks Open Policy Agent, through its Data API."""
 
-import os
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
-import httpx2
 import msgspec
 from msgspec import Struct
 
 from etdi.core.config.policy import Policy
-from etdi.core.errors import ConfigError
 from etdi.core.jsontext import Object, compact
 from etdi.features.policy.request import Decision, Entity, failure
 from etdi.features.policy.values import Reads, member, plain
+from etdi.net.fetch import FetchFailed, fetch
+from etdi.net.variables import read_secret
 
 
 class _Verdict(Struct, forbid_unknown_fields=True):
@@ -30,14 +30,13 @@ class _Reply(Struct):
 class Opa:
     def __init__(self, policy: Policy) -> None:
         # Without the parameter, OPA skips a rule whose built-in function fails, even a rule that denies.
-        self._url = httpx2.URL(str(policy.url)).copy_set_param("strict-builtin-errors", "true")
-        headers = {"Content-Type": "application/json"}
-        if name := policy.token_variable:
-            if not os.environ.get(name):
-                raise ConfigError(f"the variable {name}, which `token_variable` names, is not set")
-            headers["Authorization"] = f"Bearer {os.environ[name].strip()}"
-        secure = self._url.scheme == "https"  # plain HTTP stays on this machine, so no proxy may carry it
-        self._http = httpx2.Client(headers=headers, timeout=policy.timeout_seconds + 1, trust_env=secure)
+        url = urlsplit(str(policy.url))
+        query = dict(parse_qsl(url.query, keep_blank_values=True)) | {"strict-builtin-errors": "true"}
+        self._url = url._replace(query=urlencode(query)).geturl()
+        self._headers = {"Content-Type": "application/json"}
+        if policy.token_variable:
+            self._headers["Authorization"] = f"Bearer {read_secret(policy.token_variable, 'policy.token_variable')}"
+        self._seconds = policy.timeout_seconds + 1  # the caller gives up first, and this only frees the thread
 
     def arguments(self, arguments: Object, reads: Reads) -> Object:
         return arguments if reads is True else {key: arguments[key] for key in reads if member(arguments, key)}
@@ -48,13 +47,13 @@ class Opa:
 
     def send(self, request: bytes) -> Decision:
         try:
-            response = self._http.post(self._url, content=request)
-        except httpx2.HTTPError as error:
-            raise failure(f"OPA could not be reached ({type(error).__name__})") from None
-        if response.status_code != 200:
-            raise failure(f"OPA answered with status {response.status_code}")
+            response = fetch(self._url, request, self._headers, seconds=self._seconds)
+        except FetchFailed as error:
+            raise failure(f"OPA {error}") from None
+        if response.status != 200:
+            raise failure(f"OPA answered with status {response.status}")
         try:
-            result = msgspec.json.decode(response.content, type=_Reply).result
+            result = msgspec.json.decode(response.body, type=_Reply).result
         except msgspec.DecodeError:
             raise failure("OPA's result is neither a boolean nor an object of the documented form") from None
         if result is None:

@@ -14,22 +14,28 @@ from etdi.net.keys import KEYS_IN_A_SET, PublicKey, read_set
 from etdi.store.home import Home
 
 if TYPE_CHECKING:
-    from etdi.features.signing.certificates import Authorities
+    from etdi.features.signing.authorities import Authorities
 
-REVOKED = Denial(Code.KEY_REVOKED, "The key that signed this tool has been revoked.")
+_REVOKED = Denial(Code.KEY_REVOKED, "The key that signed this tool has been revoked.")
 
 
 class Keyring:
-    def __init__(self, home: Home, answers: FetchCache) -> None:
-        self._home, self._answers = home, answers
+    """Finds trusted keys: first among the pinned ones, then by certificate, then in the provider's key set."""
+
+    def __init__(self, home: Home, downloads: FetchCache) -> None:
+        self._home, self._downloads = home, downloads
         self._pins: dict[str, dict[str, pins.TrustedKey]] = {}
         self._authorities: Authorities | None = None
 
     def reload(self) -> None:
+        """Read the pinned keys from the store again."""
         self._pins = pins.read(self._home.database)
 
     def trusts(self, provider: str, trust: Trust) -> bool:
-        """A provider whose keys are all revoked still counts, or its tools would pass as merely unsigned."""
+        """Whether the user has set up trust in this provider.
+
+        A provider whose keys are all revoked still counts, or its tools would pass as merely unsigned.
+        """
         return provider in self._pins or provider in trust.providers
 
     def is_revoked(self, signature: Signature, trust: Trust) -> bool:
@@ -38,31 +44,36 @@ class Keyring:
         return bool(pin and pin.revoked)
 
     def _pin(self, signature: Signature, trust: Trust) -> pins.TrustedKey | None:
+        """Return the pin for the signature's key, or the entry that revokes all keys of a configured provider."""
         pinned = self._pins.get(signature.provider, {})
-        return pinned.get(signature.kid) or (
-            pinned.get(pins.EVERY_KEY) if signature.provider in trust.providers else None
-        )
+        if signature.kid in pinned:
+            return pinned[signature.kid]
+        return pinned.get(pins.EVERY_KEY) if signature.provider in trust.providers else None
 
     def key(self, signature: Signature, trust: Trust) -> PublicKey:
-        """Raises `ValueError` where the signature is at fault."""
+        """Return the trusted key that the signature names.
+
+        Raises `ValueError` where the signature is at fault, `Denied` for a revoked key, and `Unavailable`.
+        """
         kid, sources = signature.kid, trust.providers.get(signature.provider)
         if pin := self._pin(signature, trust):
             if pin.revoked:
-                raise Denied(REVOKED)
+                raise Denied(_REVOKED)
             return pin.key
         if sources and sources.roots and signature.certificates:
             if self._authorities is None:
-                from etdi.features.signing.certificates import Authorities
+                from etdi.features.signing.authorities import Authorities  # an extra, and slow to import
 
-                self._authorities = Authorities(self._home, self._answers)
+                self._authorities = Authorities(self._home, self._downloads)
             return self._authorities.key(signature, sources.roots, trust)
         if sources and sources.jwks_url and (key := self._published(sources.jwks_url, kid, trust)):
             return key
         raise ValueError("its key is not one that the user trusts for that provider")
 
     def _published(self, url: str, kid: str, trust: Trust) -> PublicKey | None:
+        """Look for a key in the key set at this URL."""
         for early in (False, True):  # an unknown kid may be a key that was rotated in a moment ago
-            published = self._answers.get(
+            published = self._downloads.get(
                 f"keys {url}",
                 "the provider's key set (JWKS)",
                 lambda: _fetch_keys(url),
@@ -79,6 +90,7 @@ class Keyring:
 
 
 def _fetch_keys(url: str) -> str:
+    """Download a key set, and return it in the cached form: its usable keys, and why each other one is not."""
     try:
         members = json.loads(download(url))["keys"]
     except (ValueError, LookupError, TypeError, RecursionError):
@@ -91,5 +103,6 @@ def _fetch_keys(url: str) -> str:
 
 @lru_cache(maxsize=32)
 def _by_kid(published: str) -> tuple[dict[str, PublicKey], dict[str, str]]:
+    """Read a key set in the cached form, and return its keys and its faults by thumbprint."""
     stored = json.loads(published)
     return {key.kid: key for key in map(PublicKey.from_jwk, stored["keys"])}, stored["faults"]

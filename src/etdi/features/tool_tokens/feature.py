@@ -1,20 +1,21 @@
-"""Tools' tokens as a feature."""
-
-from pathlib import Path
+"""The check that a tool carries a valid token from the issuer that the user named for its server."""
 
 from etdi.core.config.remote import ToolToken
 from etdi.core.definitions.normalise import TOKEN, meta
 from etdi.core.verdict import Code, Denial, Denied
 from etdi.gate.context import CallContext
 from etdi.gate.feature import Feature, Needs, ServerContext
-from etdi.net.basics import secret
+from etdi.net import tls
 from etdi.net.oauth.claims import BadToken, check_tool
 from etdi.net.oauth.endpoints import ProviderError
 from etdi.net.oauth.issuer import Issuer
+from etdi.net.variables import read_secret
 from etdi.store.home import Home
 
 
 class ToolTokens(Feature):
+    """Denies a call with `TOKEN_INVALID` if the tool's token is missing or wrong, or cannot be verified."""
+
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self._issuers: dict[str, tuple[ToolToken, Issuer]] = {}  # by server, with the settings that each was made from
@@ -36,10 +37,12 @@ class ToolTokens(Feature):
             raise Denied(Denial(Code.TOKEN_INVALID, f"Its identity is not proven: {error}.")) from None
 
     def _issuer(self, server: str, settings: ToolToken) -> Issuer:
+        """Return the server's verifier. It is kept with its cached keys until the server's settings change."""
         if server not in self._issuers or self._issuers[server][0] != settings:
             client = None
             if settings.client_id and settings.client_secret_env:
-                client = settings.client_id, secret(settings.client_secret_env, "introspection")
+                secret = read_secret(settings.client_secret_env, f"servers.{server}.token.client_secret_env")
+                client = settings.client_id, secret
             issuer = Issuer(
                 settings.issuer,
                 settings.audience,
@@ -47,7 +50,7 @@ class ToolTokens(Feature):
                 introspection=client,
                 max_lifetime=settings.max_token_seconds,
                 setting=f"servers.{server}.token.max_token_seconds",
-                ca_file=settings.ca_file and str(self.home.path / Path(settings.ca_file).expanduser()),
+                ca_file=tls.configured_file(self.home.path, settings.ca_file),
             )
             self._issuers[server] = settings, issuer
         return self._issuers[server][1]

@@ -1,4 +1,4 @@
-"""What a token's claims must say, once it is known who wrote them."""
+"""Reading a token's claims, and the rules that they must meet once it is known who wrote them."""
 
 import math
 from collections.abc import Iterable
@@ -18,6 +18,8 @@ class BadToken(Refused):
 
 
 class Expected(Struct, frozen=True):
+    """What the configuration demands of every token."""
+
     issuer: str
     audience: str
     max_lifetime: float = HOUR
@@ -25,6 +27,7 @@ class Expected(Struct, frozen=True):
 
 
 def check(claims: Object, expected: Expected, now: float) -> None:
+    """Raise `BadToken` unless this is a bearer token from the issuer, for the audience, and valid now."""
     audience, expires = claims.get("aud"), claims.get("exp")
     if claims.get("iss") != expected.issuer:
         raise BadToken("the token is from another issuer")
@@ -45,7 +48,8 @@ def check(claims: Object, expected: Expected, now: float) -> None:
 
 
 def check_tool(claims: Object, subject: str, permissions: Iterable[str]) -> None:
-    """Introspection gives a client's own token no `sub`, only the `client_id` that RFC 9068 would put there."""
+    """Raise `BadToken` unless the token stands for this tool, and its scopes cover the tool's permissions."""
+    # Introspection gives a client's own token no `sub`, only the `client_id` that RFC 9068 would put there.
     if claims.get("sub", claims.get("client_id")) != subject:
         raise BadToken("the token was issued for another subject")
     if not scopes(claims).issuperset(permissions):
@@ -53,10 +57,27 @@ def check_tool(claims: Object, subject: str, permissions: Iterable[str]) -> None
 
 
 def scopes(claims: Object) -> frozenset[str]:
-    """RFC 9068 has `scope`. Okta and Entra write `scp`, as a list and as a string."""
+    """Return the scopes granted. RFC 9068 has `scope`; Okta and Entra write `scp`, as a list and as a string."""
     granted = claims.get("scope", claims.get("scp"))
     names = granted.split() if isinstance(granted, str) else granted if isinstance(granted, list) else []
     return frozenset(name for name in names if isinstance(name, str))
+
+
+def claim(claims: Object, name: str) -> object:
+    """Return the claim that the configuration names, or None.
+
+    A name with dots is first taken whole, as Auth0's claims are URLs. Otherwise it is a path, as Keycloak's is.
+    """
+    step, dot, rest = name.partition(".")
+    if name not in claims and dot and isinstance(claims.get(step), dict):
+        return claim(claims[step], rest)
+    return claims.get(name)
+
+
+def roles(claims: Object, name: str) -> tuple[str, ...]:
+    """Return the roles in the claim of this name, which holds one role or a list of them."""
+    listed = claim(claims, name)
+    return tuple(role for role in (listed if isinstance(listed, list) else [listed]) if isinstance(role, str))
 
 
 def _time(value: Any) -> float:

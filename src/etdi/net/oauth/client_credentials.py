@@ -1,4 +1,4 @@
-"""A program's own access token (RFC 6749, section 4.4)."""
+"""Fetching a program's own access token, by the client credentials grant (RFC 6749, section 4.4)."""
 
 import threading
 import time
@@ -13,7 +13,7 @@ _ASSUMED_SECONDS = 60.0  # where the provider does not say how long a token last
 
 
 class TokenSource:
-    """Threads may share one."""
+    """Keeps one client supplied with a valid token. Threads may share one."""
 
     def __init__(
         self,
@@ -23,7 +23,7 @@ class TokenSource:
         scopes: Iterable[str] = (),
         audience: str | None = None,
     ) -> None:
-        self._url, self._headers = token_url, endpoints.basic(client_id, client_secret)
+        self._url, self._headers = token_url, endpoints.basic_authorization(client_id, client_secret)
         self._form = {"grant_type": "client_credentials"}
         if scope := " ".join(scopes):
             self._form["scope"] = scope
@@ -36,7 +36,10 @@ class TokenSource:
         self._renew_at = self._expires = 0.0
 
     def current(self) -> str:
-        """Renewed halfway through its life, so that it outlasts a short outage. Raises `ProviderError`."""
+        """Return a valid token, or raise `ProviderError`.
+
+        A token is renewed halfway through its life, so that it outlasts a short outage of the provider.
+        """
         with self._lock:
             if time.time() >= self._renew_at:
                 try:
@@ -48,11 +51,11 @@ class TokenSource:
             return self._token
 
     def _renew(self) -> None:
-        asked = time.time()
-        answer = endpoints.ask("token endpoint", self._url, self._form, self._headers)
+        requested_at = time.time()
+        answer = endpoints.request("token endpoint", self._url, self._form, self._headers)
         token, seconds = answer.get("access_token"), answer.get("expires_in")
         if not (token and isinstance(token, str)):
             raise ProviderError("the identity provider's token endpoint gave no access token")
         lifetime = seconds if isinstance(seconds, int | float) and 0 < seconds < 2**32 else _ASSUMED_SECONDS
         self._token, self._failure = token, ""
-        self._renew_at, self._expires = asked + lifetime / 2, asked + lifetime
+        self._renew_at, self._expires = requested_at + lifetime / 2, requested_at + lifetime

@@ -10,17 +10,22 @@ from msgspec import Struct, field
 from etdi.core.config.console import Oidc
 from etdi.core.errors import Refused
 from etdi.core.jsontext import Object
+from etdi.net.oauth.claims import claim, roles
 
 SESSIONS_EACH = 20  # a user's oldest session ends when there are more
 
 
 class Right(StrEnum):
+    """Something that a user may be allowed to do in the console."""
+
     VIEW = "view"
     REVIEW = "review"
     APPROVE = "approve"
 
 
 class ConsoleUser(Struct, frozen=True):
+    """A person who has signed in to the console."""
+
     name: str  # for the audit log
     rights: frozenset[Right]
     roles: tuple[str, ...] | None = None  # None for the machine's own user, whose roles are in `etdi.toml`
@@ -28,27 +33,19 @@ class ConsoleUser(Struct, frozen=True):
 
     @classmethod
     def from_claims(cls, claims: Object, settings: Oidc) -> "ConsoleUser":
-        """`claims` are those of a verified ID token."""
-        name, listed = _claim(claims, settings.user_claim), _claim(claims, settings.roles_claim)
+        """Make the user that a verified ID token stands for. Raises `Refused` if their roles grant no right."""
+        name = claim(claims, settings.user_claim)
         if not (isinstance(name, str) and name):
             raise Refused(f"the ID token has no `{settings.user_claim}` claim to name you by")
-        roles = tuple(role for role in (listed if isinstance(listed, list) else [listed]) if isinstance(role, str))
-        rights = {right for right in Right if set(getattr(settings.roles, right)) & set(roles)}
+        held = roles(claims, settings.roles_claim)
+        rights = {right for right in Right if set(getattr(settings.roles, right)) & set(held)}
         if not rights:
             raise Refused(f"the ID token's `{settings.roles_claim}` claim holds no role that may use this console")
-        return cls(name, frozenset({Right.VIEW, *rights}), roles, claims["exp"])
-
-
-def _claim(claims: Object, name: str) -> object:
-    """A name with dots is a claim of its own, as Auth0's are, or else a path, as Keycloak's are."""
-    step, _, rest = name.partition(".")
-    if name not in claims and isinstance(claims.get(step), dict):
-        return _claim(claims[step], rest)
-    return claims.get(name)
+        return cls(name, frozenset({Right.VIEW, *rights}), held, claims["exp"])
 
 
 class SignInLink:
-    """The sign-in of the machine's own user: whoever can read the console's output."""
+    """Signs in the machine's own user, by a token in the link that the console prints."""
 
     def __init__(self, user: str) -> None:
         self._person = ConsoleUser(user, frozenset(Right))
@@ -58,14 +55,16 @@ class SignInLink:
         self._spent = threading.Lock()
 
     def redeem(self, token: str) -> ConsoleUser | None:
+        """Return the machine's user if the token is right, or else None."""
         first_use = same_secret(token, self.single_token) and self._spent.acquire(blocking=False)
         return self._person if first_use or same_secret(token, self.token) else None
 
 
 class ConsoleSession(Struct, frozen=True):
-    """A browser sends a cookie to every port of a host, so the cookie only lets its holder look.
+    """One browser's sign-in.
 
-    Acting takes the `key` too. No page holds it: the browser keeps it in the storage of this one origin.
+    A browser sends a cookie to every port of a host, so the cookie only lets its holder look. Acting takes the `key`
+    too. No page holds the key: the browser keeps it in the storage of this one origin.
     """
 
     person: ConsoleUser
@@ -74,13 +73,14 @@ class ConsoleSession(Struct, frozen=True):
 
 
 class ConsoleSessions:
-    """In memory, so that stopping the console signs everyone out."""
+    """The open sessions. They are kept in memory, so that stopping the console signs everyone out."""
 
     def __init__(self) -> None:
         self._open: dict[str, ConsoleSession] = {}
         self._lock = threading.Lock()
 
     def start(self, person: ConsoleUser, now: float) -> ConsoleSession:
+        """Open a session, and drop those that have expired or exceed this user's share."""
         session = ConsoleSession(person)
         with self._lock:
             live = [old for old in (*self._open.values(), session) if old.person.expires > now]
@@ -111,7 +111,7 @@ def admit(
     session: ConsoleSession | None,
     right: Right | None,
 ) -> None:
-    """Every request passes these checks. `right` is None for what needs no sign-in."""
+    """Raise `Barred` unless the request may go on. `right` is None for a page that needs no sign-in."""
     # 1. DNS rebinding makes another site's page same-origin, but under that site's name.
     if headers.get("host") not in [origin.partition("://")[2] for origin in origins]:
         raise Barred(403, "The console does not answer under this host name.")
@@ -121,16 +121,17 @@ def admit(
         raise Barred(403, "The request came from another site.")
     if right is None:
         return
-    # 3
+    # 3. The browser has signed in.
     if session is None:
         raise Barred(401, "You are not signed in.")
-    # 4
+    # 4. A request that acts has the session's key, as the cookie may have leaked to another port.
     if not reading and not same_secret(headers.get("x-etdi-key", ""), session.key):
         raise Barred(403, "This browser lacks the key of its sign-in. Sign in again.")
-    # 5
+    # 5. The user's roles grant the right.
     if right not in session.person.rights:
         raise Barred(403, "Your roles do not allow this.")
 
 
 def same_secret(given: str, secret: str) -> bool:
+    """Compare in constant time. `compare_digest` raises for text that is not ASCII."""
     return given.isascii() and secrets.compare_digest(given, secret)

@@ -1,9 +1,8 @@
-"""Signing in through an OpenID Connect provider."""
+"""Signing in to the console through an OpenID Connect provider."""
 
 import base64
 import hashlib
 import hmac
-import os
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,14 +10,16 @@ from urllib.parse import urlencode
 
 from etdi.core.config.console import Oidc
 from etdi.core.errors import ConfigError, Refused
-from etdi.net.basics import is_private, trusting
+from etdi.core.urls import is_secure
+from etdi.net import tls
 from etdi.net.oauth import endpoints
 from etdi.net.oauth.issuer import Issuer
+from etdi.net.variables import read_secret
 from etdi.ui.console.access import ConsoleUser, same_secret
 
 
 class OidcClient:
-    """The authorization code flow with PKCE.
+    """Runs the authorization code flow with PKCE.
 
     An attempt is a random text in the browser's cookie. Its state, nonce and verifier are derived from that,
     so they hold for that browser alone, and attempts that nobody finishes take no memory.
@@ -27,14 +28,13 @@ class OidcClient:
     def __init__(self, settings: Oidc, callback: str, home: Path) -> None:
         self._settings, self._callback, self._key = settings, callback, secrets.token_bytes()
         self._credentials: dict[str, str] = {}
-        if not is_private(settings.issuer):
+        if not is_secure(settings.issuer):
             raise ConfigError("etdi.toml: console.oidc.issuer must be https, or http on this machine")
         if variable := settings.client_secret_variable:
-            if not os.environ.get(variable):
-                raise ConfigError(f"etdi.toml: console.oidc.client_secret_variable names {variable}, which is not set")
-            self._credentials = endpoints.basic(settings.client_id, os.environ[variable])
-        self._ca_file = settings.ca_file and str(home / Path(settings.ca_file).expanduser())
-        trusting(self._ca_file)  # a wrong file stops the start
+            secret = read_secret(variable, "console.oidc.client_secret_variable")
+            self._credentials = endpoints.basic_authorization(settings.client_id, secret)
+        self._ca_file = tls.configured_file(home, settings.ca_file)
+        tls.check_file(self._ca_file)
         self._issuer = Issuer(
             settings.issuer,
             settings.client_id,
@@ -44,9 +44,9 @@ class OidcClient:
         )
 
     def address(self, attempt: str) -> str:
-        """Where to send the browser."""
+        """Return the provider's URL to which the browser is sent to sign in."""
         endpoint = self._issuer.metadata().get("authorization_endpoint")
-        if not (isinstance(endpoint, str) and is_private(endpoint)):
+        if not (isinstance(endpoint, str) and is_secure(endpoint)):
             raise Refused("the identity provider's authorization endpoint has no https address")
         query = {
             "response_type": "code",
@@ -61,7 +61,10 @@ class OidcClient:
         return endpoint + ("&" if "?" in endpoint else "?") + urlencode(query)
 
     def finish(self, attempt: str, answer: Mapping[str, str]) -> ConsoleUser:
-        """`answer` is the query that the provider sent the browser back with."""
+        """Exchange the code for an ID token, and return its user. Raises `Refused` or `ProviderError`.
+
+        `answer` is the query that the provider sent the browser back with.
+        """
         settings = self._settings
         if not (attempt and same_secret(answer.get("state", ""), self._derive("state", attempt))):
             raise Refused("this sign-in was not started in this browser, or took too long")
@@ -78,7 +81,7 @@ class OidcClient:
         if not self._credentials:
             form["client_id"] = settings.client_id
         endpoint = self._issuer.metadata().get("token_endpoint")
-        tokens = endpoints.ask("token endpoint", endpoint, form, self._credentials, self._ca_file)
+        tokens = endpoints.request("token endpoint", endpoint, form, self._credentials, self._ca_file)
         claims = self._issuer.verify(str(tokens.get("id_token", "")))
         if claims.get("nonce") != self._derive("nonce", attempt):
             raise Refused("the ID token belongs to another sign-in")
@@ -87,6 +90,7 @@ class OidcClient:
         return ConsoleUser.from_claims(claims, settings)
 
     def _derive(self, purpose: str, attempt: str) -> str:
+        """Compute an attempt's state, nonce or verifier, which nobody without this process's key can."""
         return hmac.new(self._key, f"{purpose} {attempt}".encode(), "sha256").hexdigest()
 
 
