@@ -14,7 +14,7 @@ from etdi.core import jsontext, masking
 from etdi.core.operations import OWNER, ApprovalReason, CallContext, Operation
 from etdi.features.approvals.requests import Approvals
 from etdi.net import cache
-from etdi.store import servers
+from etdi.store import downloads, servers
 from etdi.store.home import Home
 from etdi.store.sqlite import Sqlite
 from etdi.transports.remote.address import Address
@@ -145,8 +145,9 @@ def test_a_backup_of_an_older_store_is_scrubbed(world):
 
 def test_an_older_fetched_answer_still_serves_without_its_url(home):
     name = f"contract https://h/openapi.json?code={SECRET}"
-    home.database.run(cache.SCHEMA, "INSERT INTO answers VALUES (?, 'kept', ?, ?, '')", (name, *[time.time()] * 2))
-    home.database.run(cache.SCHEMA, "UPDATE formats SET version = 1 WHERE name = 'answers'")
+    home.database.run(downloads.SCHEMA, "INSERT INTO answers VALUES (?, 'kept', ?, ?, '')", (name, *[time.time()] * 2))
+    home.database.run(downloads.SCHEMA, "UPDATE formats SET version = 1 WHERE name = 'answers'")
     home.close()
-    assert cache.FetchCache(home.database).get(name, "it", lambda: "fetched again", 600, 0) == "kept"
+    stored = downloads.StoredDownloads(home.database)
+    assert cache.FetchCache(stored).get(name, "it", lambda: "fetched again", 600, 0) == "kept"
     assert SECRET.encode() not in on_disk(home)

@@ -123,7 +123,7 @@ def test_retries_are_bounded_and_the_alert_stays(world, home, receiver, monkeypa
 
 def test_a_failure_on_this_machine_counts_as_a_try_too(world, home, receiver, monkeypatch):
     monkeypatch.setattr(webhook, "RETRY_SECONDS", [0.01])
-    monkeypatch.setattr("httpx2.stream", lambda *_, **__: (world.folder / "missing-ca.pem").read_text())
+    monkeypatch.setattr("etdi.net.fetch.fetch", lambda *_, **__: (world.folder / "missing-ca.pem").read_text())
     Alerts(home).notice(Code.TAMPERING_DETECTED, "demo", "echo", None)
     eventually(lambda: home.audit.newest(1, Filter())[0]["event"] == "alert-undelivered")
 

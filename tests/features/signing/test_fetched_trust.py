@@ -73,7 +73,7 @@ def test_a_key_set_is_cached_and_refetched_for_an_unknown_key_at_a_limited_rate(
 
 def test_a_key_set_must_come_over_https(world):
     world.configure('[trust.providers.acme]\njwks_url = "http://acme.example/jwks"')
-    assert "HTTPS" in world.etdi("trust", "list", status=2).stderr
+    assert "must be https" in world.etdi("trust", "list", status=2).stderr
 
 
 def test_a_key_set_over_https_needs_a_trusted_certificate(world, site, judge, later, monkeypatch):
@@ -84,7 +84,7 @@ def test_a_key_set_over_https_needs_a_trusted_certificate(world, site, judge, la
     site.socket = tls.wrap_socket(site.socket, server_side=True)
     world.configure(f'[trust.providers."acme.example"]\njwks_url = "{site.url.replace("http", "https")}/jwks"')
     publish(site, acme := Provider())
-    assert "unreachable" in judge(acme.sign())
+    assert "TLS certificate is not trusted" in judge(acme.sign())
     monkeypatch.setenv("SSL_CERT_FILE", str(world.folder / "tls.pem"))
     later(11)
     assert judge(acme.sign()) == "signed"

@@ -12,9 +12,9 @@ from etdi.core.definitions.snapshot import Kind
 from etdi.core.errors import ConfigError, EtdiError
 from etdi.core.jsontext import Object
 from etdi.core.operations import PARENT_VARIABLE
+from etdi.core.urls import is_secure
 from etdi.features.signing import manifest
 from etdi.features.signing.alignment import Aligner
-from etdi.net.basics import is_private
 from etdi.wire import listing
 from etdi.wire.messages import member
 
@@ -35,7 +35,7 @@ class Credentials:
     audience: str | None = None
 
     def __post_init__(self) -> None:
-        if not is_private(self.token_url):
+        if not is_secure(self.token_url):
             raise ConfigError("the token URL must use HTTPS, or be on this machine")
 
 

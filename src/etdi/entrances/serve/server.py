@@ -15,12 +15,12 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from etdi.core import limits
 from etdi.core.config.serve import Serve
 from etdi.core.errors import EtdiError, UsageError
+from etdi.core.urls import is_loopback
 from etdi.entrances.serve.app import application
 from etdi.entrances.serve.auth import server_path
 from etdi.entrances.serve.endpoint import Endpoint
 from etdi.entrances.serve.telemetry import Telemetry
 from etdi.entrances.stdio import ErrorStream
-from etdi.net.basics import is_loopback
 from etdi.store.home import Home
 
 _HEAD_BYTES = 256 * 1024

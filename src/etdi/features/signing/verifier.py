@@ -34,6 +34,7 @@ from etdi.features.signing.keyring import Keyring
 from etdi.features.signing.signature import Signature
 from etdi.net.cache import FetchCache
 from etdi.net.keys import PublicKey
+from etdi.store.downloads import StoredDownloads
 from etdi.store.home import Home
 
 _DEFINITIONS_KEPT = 2 * limits.LIST_ITEMS  # or a server that keeps changing would fill the memory
@@ -93,7 +94,7 @@ class Verifier:
 
     def __init__(self, home: Home, server: str, *, hurried: bool = False) -> None:
         self._home, self._server = home, server
-        self._answers = FetchCache(home.database, hurried=hurried)
+        self._answers = FetchCache(StoredDownloads(home.database), allow_stale=hurried)
         self._keyring = Keyring(home, self._answers)
         self._text_hash: tuple[str, str | None] | None = None  # the last `server_hash`, by the text's digest
         self._config: Config | None = None
