@@ -32,6 +32,7 @@ def judge(home):
 
     def judge(tool, served_by=(), **text):
         try:
+            verifier.refresh()
             standing = Comparison(None, current=Snapshot({tool["name"]: tool}, **text))
             return "signed" if verifier.check(tool["name"], standing, served_by) else "unsigned"
         except Denied as denied:
