@@ -76,7 +76,7 @@ class Exchange(BaseHTTPRequestHandler):
     def serve(self):
         front = self.server
         self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        self.message = json.loads(self.body or "{}")
+        self.message = json.loads(self.body) if self.body.startswith(b"{") else {}
         self.method = self.message.get("method")
         front.requests.append((self.command, self.method, self.headers))
         if not front.intercept(self):

@@ -18,11 +18,12 @@ import pytest
 from etdi.core.errors import ServerError
 from etdi.store.home import Home
 from etdi.transports.remote.endpoint import RemoteServer
-from etdi.transports.remote.plan import plan_remote
+from etdi.transports.remote.link import RemoteLink
 from etdi.transports.remote.sign_in import SignIn
 from etdi.transports.target import Target
 from etdi.wire import messages
-from etdi.wire.upstream import Upstream
+from etdi.wire.effects import ToServer
+from etdi.wire.server import ServerSide
 from support.host import MODERN
 from support.needs import npm_package, program
 
@@ -53,23 +54,46 @@ def configuration(scenario, context):
     return ""
 
 
+class Upstream:
+    """The relay's side towards a server, joined to a link. It is the link's receiver."""
+
+    def __init__(self, link):
+        self._link = link
+        self.server = ServerSide(self._carry_out, on_message=lambda _message: None)
+        self.receive, self.overlong = self.server.receive, self.server.receive_overlong
+        self.lost, self.closed = self.server.lose, self.server.end
+
+    def hung_up(self, request):
+        """The link fetches the rest by itself."""
+
+    def _carry_out(self, effect):
+        if isinstance(effect, ToServer):
+            self._link.send(effect.line)
+
+    async def ask(self, method, params):
+        reply = asyncio.get_running_loop().create_future()
+        self.server.ask(method, params, reply.set_result)
+        return await reply
+
+
 async def converse(home, target, version, calls):
-    link, upstream = plan_remote(home, "demo", target).link, Upstream(lambda _asked: None, lambda _reason: None)
+    link = RemoteLink(RemoteServer.of(home, "demo", target))
+    upstream = Upstream(link)
     meta = {messages.VERSION: version, messages.CAPABILITIES: {}, messages.CLIENT_INFO: CLIENT}
 
     async def ask(method, **params):
         reply = await upstream.ask(method, params | ({"_meta": meta} if version == MODERN else {}))
-        if reply.own:
+        if reply.lost:
             raise ServerError(reply.body.decode())
         return json.loads(reply.body)
 
-    await upstream.open(link)
+    await link.open(upstream)
     try:
         if version == MODERN:
             hello = await ask("server/discover")
         else:
             hello = await ask("initialize", protocolVersion=version, capabilities={}, clientInfo=CLIENT)
-            upstream.send(messages.encode({"method": "notifications/initialized"}))
+            upstream.server.send(messages.encode({"method": "notifications/initialized"}))
         tools = (await ask("tools/list")).get("tools", [])
         for call in calls or [{"name": tool["name"], "arguments": {"a": 1, "b": 2}} for tool in tools]:
             await ask("tools/call", **call)
@@ -78,7 +102,7 @@ async def converse(home, target, version, calls):
                 for item in (await ask(f"{listed}/list")).get(listed, []):
                     await ask(method, **{key: item[key]})
     finally:
-        await link.close()
+        await link.close(1)
 
 
 async def play(folder, given):

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from etdi.transports.remote.endpoint import proxy_for
+from etdi.net.proxy import proxy_for
 from support.host import LEGACY, code, text
 from support.needs import program
 

@@ -123,12 +123,12 @@ def test_a_forgotten_session_is_made_again_with_its_subscriptions(remote, style)
     assert [sent["params"]["uri"] for sent in front.server.received("resources/subscribe")[2:]] == ["a:kept"]
 
 
-def test_a_call_is_not_sent_again_after_a_refusal_that_leaves_a_doubt(remote):
+def test_a_call_is_not_sent_again_after_a_refusal_that_leaves_a_doubt(world, remote):
+    world.configure("recheck_seconds = 1000")  # so that the call meets the refusal, and not a list before it
     front = remote()
     host = front.accepted()
     (old,) = front.sessions
     front.intercept = lambda exchange: exchange.headers["mcp-session-id"] == old and exchange.reply(400, b"No session")
-    front.world.configure("recheck_seconds = 1000")
     assert "ended its session" in failure(host)
     assert code(host.call()) is None
     assert len(front.headers_of("tools/call")) == 2

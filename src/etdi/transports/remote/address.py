@@ -19,6 +19,8 @@ _DIGESTED_IN_KEY = re.compile(
 
 
 class Address(Struct, frozen=True):
+    """The forms of one URL: the one that requests use, and those that may be stored or shown."""
+
     url: str  # where requests go
     shown: str  # what is stored and reviewed: digests stand for the parts that could be secret
     sign_in_key: str  # identifies the URL's sign-in. It may hold a secret, so only its digest is stored
@@ -26,7 +28,7 @@ class Address(Struct, frozen=True):
 
     @classmethod
     def parse(cls, text: str) -> "Address":
-        """The error does not repeat the URL, which may hold a secret."""
+        """Read a URL, or raise `UsageError`. The error does not repeat the URL, which may hold a secret."""
         try:
             parts = urlsplit(text)
             valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

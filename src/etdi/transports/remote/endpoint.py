@@ -2,22 +2,26 @@
 
 import os
 import ssl
+from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from etdi.core import jsontext
 from etdi.core.config.remote import Http
 from etdi.core.errors import ConfigError
-from etdi.net.basics import is_loopback, is_private, secret, trusting
+from etdi.core.urls import is_secure
+from etdi.net import tls
+from etdi.net.variables import read_secret
 from etdi.store.home import Home
 from etdi.transports.remote.address import Address
 from etdi.transports.target import Target
 
 
 class RemoteServer(Struct, frozen=True):
+    """How to reach one remote server: its address, headers, TLS files and sign-in."""
+
     name: str
     address: Address
     http: Http
@@ -25,54 +29,83 @@ class RemoteServer(Struct, frozen=True):
     headers: dict[str, str]  # by names in lower case
     client_secret: str | None
     home: Path
+    extra_authorities: tls.ExtraAuthorities
     may_use_sign_in: bool = True  # the one that `etdi login` stored, which is a person's own
 
     @classmethod
     def of(cls, home: Home, name: str, target: Target) -> "RemoteServer":
+        """Gather the settings, or raise `ConfigError`. Nothing is sent."""
         settings, address = home.config().server(name), Address.parse(target.url or "")
         http, environment = settings.http, {**os.environ, **settings.environment(os.environ), **target.env}
-        headers = {"authorization": address.authorization} if address.authorization else {}
-        for header, variable in (http.headers_env | target.headers_env).items():
-            value = headers[header.lower()] = secret(variable, f"the header {header}", environment)
-            if not value.isprintable():
-                raise ConfigError(f"the variable {variable} holds a line break or another control character")
-        if headers and not (is_private(address.url) or http.allow_http):
+        headers = _headers(address, http.headers_env | target.headers_env, environment)
+        if _credentials(headers) and not (is_secure(address.url) or http.allow_http):
             raise ConfigError(
                 "the server's headers would cross the network unencrypted; that needs an https URL,"
                 f" or allow_http = true under [servers.{name}.http]"
             )
-        variable = http.oauth.client_secret_env or ""
-        client_secret = secret(variable, "the client's secret", environment) if variable else None
+        client_secret = None
+        if variable := http.oauth.client_secret_env:
+            client_secret = read_secret(variable, f"servers.{name}.http.oauth.client_secret_env", environment)
         may_use_sign_in = not target.for_others or settings.shared or http.oauth.grant == "client_credentials"
-        return cls(name, address, http, target.sse or http.sse, headers, client_secret, home.path, may_use_sign_in)
+        sse, authorities = target.sse or http.sse, tls.ExtraAuthorities.of(environment)
+        return cls(name, address, http, sse, headers, client_secret, home.path, authorities, may_use_sign_in)
+
+    @property
+    def credentials(self) -> dict[str, str]:
+        """The headers that hold a value, any of which may be a secret."""
+        return _credentials(self.headers)
 
     @property
     def sign_in_folder(self) -> Path:
-        """A sign-in belongs to one name and one URL, so it never follows a name to another server."""
+        """The folder for this server's tokens. It belongs to one name and one URL, so no other server gets them."""
         return self.home / "sign-in" / jsontext.digest([self.name, self.address.sign_in_key])[:32]
 
     def make_sign_in_folder(self) -> None:
+        """Make the folder and its parents, each readable only by the user."""
         for folder in (self.home, self.sign_in_folder.parent, self.sign_in_folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
-    def file(self, name: str | None) -> Path | None:
-        return self.home / Path(name).expanduser() if name else None
-
-    def tls(self) -> ssl.SSLContext | None:
-        """None for the system's own authorities, and no client certificate."""
-        ca, cert, key = map(self.file, (self.http.ca_file, self.http.cert_file, self.http.key_file))
-        if not (ca or cert):
-            return None
-        context = trusting(ca) or ssl.create_default_context()
+    def server_tls(self) -> ssl.SSLContext:
+        """Return the TLS settings for the server itself, with the user's client certificate if there is one."""
+        ca_file = tls.configured_file(self.home, self.http.ca_file)
+        cert_file = tls.configured_file(self.home, self.http.cert_file)
+        if cert_file is None:
+            return tls.context(ca_file, self.extra_authorities)
+        context = tls.new_context(ca_file, self.extra_authorities)
         try:
-            if cert:
-                context.load_cert_chain(cert, key, password="")  # or OpenSSL would ask for one on the host's terminal
+            # Without a password, OpenSSL would ask for one on the host's terminal.
+            context.load_cert_chain(cert_file, tls.configured_file(self.home, self.http.key_file), password="")
         except OSError:
-            raise ConfigError(f"{cert}: this is not a readable PEM certificate with its unencrypted key") from None
+            raise ConfigError(f"{cert_file}: this is not a readable PEM certificate with its unencrypted key") from None
         return context
 
+    def provider_tls(self) -> ssl.SSLContext:
+        """Return the TLS settings for the server's identity provider, which may have a public authority or its own."""
+        ca_file = tls.configured_file(self.home, self.http.ca_file)
+        if ca_file is None:
+            return tls.context(None, self.extra_authorities)
+        extra = replace(self.extra_authorities, files=(*self.extra_authorities.files, str(ca_file)))
+        return tls.context(None, extra)
 
-def proxy_for(url: str) -> str | None:
-    parts = urlsplit(url)
-    direct = is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc)
-    return None if direct else getproxies().get(parts.scheme)
+
+def _headers(address: Address, variables: Mapping[str, str], environment: Mapping[str, str]) -> dict[str, str]:
+    """Read each header's value from its variable.
+
+    An empty value is sent as it is, as a host would send it: `${KEY:-}` is how an entry makes a key optional.
+    """
+    headers = {}
+    for header, variable in variables.items():
+        if variable not in environment:
+            raise ConfigError(f"the environment variable for the header {header} is not set: {variable}")
+        value = environment[variable].strip()
+        if not value.isprintable():
+            raise ConfigError(f"the variable {variable} holds a line break or another control character")
+        headers[header.lower()] = value
+    if address.authorization and "authorization" not in _credentials(headers):
+        headers["authorization"] = address.authorization
+    return headers
+
+
+def _credentials(headers: Mapping[str, str]) -> dict[str, str]:
+    """Leave out what an optional key leaves behind when it is not given: nothing, or the `Bearer` before it."""
+    return {name: value for name, value in headers.items() if value.lower() not in ("", "bearer")}

@@ -12,7 +12,7 @@ from etdi.transports.remote.client import Client, Dropped
 from etdi.transports.remote.endpoint import RemoteServer
 from etdi.transports.remote.events import Events, Overlong
 from etdi.transports.remote.sse import Sse
-from etdi.transports.remote.streamable import Forgotten, HttpError, Streamable, pause
+from etdi.transports.remote.streamable import HttpError, SessionEnded, Streamable, pause
 from etdi.transports.remote.traffic import Outgoing, Traffic
 from etdi.wire.messages import INITIALIZED, INITIALIZED_LINE, as_id, encode, member
 from etdi.wire.server import FIRST_OWN_ID
@@ -25,6 +25,8 @@ _CLOSE_SECONDS = 1.0
 
 
 class RemoteLink:
+    """The `Link` to a server that is reached over HTTP."""
+
     remote = True
 
     def __init__(self, endpoint: RemoteServer) -> None:
@@ -32,14 +34,14 @@ class RemoteLink:
         self._traffic: Traffic | None = None
         self._sse = endpoint.sse
         self._tasks: dict[asyncio.Task[None], Outgoing] = {}
-        self._turns = asyncio.Semaphore(PARALLEL_REQUESTS)
+        self._slots = asyncio.Semaphore(PARALLEL_REQUESTS)
         self._handshake = asyncio.Lock()  # separate POSTs keep no order, and a handshake must come first
         self._is_interrupted = asyncio.Event()
         self._hello: Outgoing | None = None
         self._settings: dict[str, Outgoing] = {}  # what the host has asked of the session, to ask of the next one
 
     async def open(self, receiver: Receiver) -> None:
-        """Nothing is sent until the host speaks."""
+        """Prepare the client. Nothing is sent until the host speaks."""
         try:
             self._client = Client(self._endpoint)
         except EtdiError as error:
@@ -70,6 +72,7 @@ class RemoteLink:
         message.task.add_done_callback(self._tasks.pop)
 
     async def _carry(self, message: Outgoing, traffic: Traffic) -> None:
+        """Take one message to the server, and tell the receiver if a request will get no answer."""
         try:
             if message.method in ("initialize", INITIALIZED):
                 async with self._handshake:
@@ -81,9 +84,9 @@ class RemoteLink:
             elif message.id is None:
                 await self._transmit(message, traffic)
             else:
-                # etdi gives up on its own lists without saying so.
-                patience = limits.BUSY_LIST_SECONDS if message.method.endswith(("/list", "/discover")) else None
-                async with self._turns, asyncio.timeout(patience):
+                # The relay does not cancel a list that it has given up on, so the slot must be freed here.
+                seconds = limits.BUSY_LIST_SECONDS if message.method.endswith(("/list", "/discover")) else None
+                async with self._slots, asyncio.timeout(seconds):
                     await self._transmit(message, traffic)
         except Exception as error:
             log.debug("a message was not carried", exc_info=True)
@@ -92,6 +95,7 @@ class RemoteLink:
                 traffic.receiver.lost(message.id, _reason(error))
 
     async def _greet(self, message: Outgoing, traffic: Traffic) -> None:
+        """Send a part of the handshake. `initialize` starts a new session, and finds out the transport."""
         if message.method == INITIALIZED:
             await self._transport.send(message)
             return
@@ -112,11 +116,12 @@ class RemoteLink:
             self._hello = message
 
     async def _transmit(self, message: Outgoing, traffic: Traffic) -> None:
+        """Send a message in a live session. If that has ended, repeat in a new one what is safe to repeat."""
         renewed = await self._ready(traffic)
         try:
             await self._transport.send(message)
-        except Forgotten as forgotten:
-            if message.id is None or not (forgotten.untouched or message.method.endswith("/list")):
+        except SessionEnded as ended:
+            if message.id is None or not (ended.was_not_run or message.method.endswith("/list")):
                 raise
             renewed = await self._ready(traffic)
             await self._transport.send(message)
@@ -127,7 +132,7 @@ class RemoteLink:
                     traffic.receiver.receive(encode({"method": f"notifications/{listed}/list_changed"}))
 
     async def _subscribe(self, message: Outgoing, traffic: Traffic) -> None:
-        """Listening twice does no harm, so a stream that breaks is opened again."""
+        """Keep a `subscriptions/listen` request open. Listening twice does no harm, so a broken one is sent again."""
         failures = 0
         while message.unanswered:
             started = time.monotonic()
@@ -149,6 +154,7 @@ class RemoteLink:
             return True
 
     async def _renew(self, hello: Outgoing, traffic: Traffic) -> None:
+        """Repeat the host's handshake in a new session, and then its log level and subscriptions."""
         try:
             async with asyncio.timeout(_RENEW_SECONDS):
                 version = (await self._repeat(hello, traffic)).result.get("protocolVersion")
@@ -162,17 +168,18 @@ class RemoteLink:
             raise
 
     async def _repeat(self, request: Outgoing, traffic: Traffic) -> Outgoing:
-        """Under an id that nobody waits for, so that the answer reaches no host."""
-        identity = FIRST_OWN_ID - 1  # an integer, as some servers take no other, and below those of the relay
-        again = Outgoing(encode({"id": identity, "method": request.method, "params": request.params}))
-        traffic.open[identity] = again
+        """Send a request again under an id that the relay does not wait for, so that its answer reaches no host."""
+        request_id = FIRST_OWN_ID - 1  # an integer, as some servers take no other, and below those of the relay
+        again = Outgoing(encode({"id": request_id, "method": request.method, "params": request.params}))
+        traffic.open[request_id] = again
         try:
             await self._transport.send(again)
         finally:
-            traffic.open.pop(identity, None)
+            traffic.open.pop(request_id, None)
         return again
 
     def _remember(self, message: Outgoing) -> None:
+        """Keep a request that set something in the session, for `_renew`."""
         if message.method == "resources/unsubscribe":
             self._settings.pop(f"resources/subscribe {message.params.get('uri')}", None)
         elif (
@@ -191,7 +198,7 @@ class RemoteLink:
             (self._traffic.flowing.clear if paused else self._traffic.flowing.set)()
 
     def interrupt(self) -> None:
-        """A remote server has no process to signal, so its open requests are given up."""
+        """Stop waiting for the open requests, as a remote server has no process to signal."""
         self._is_interrupted.set()
 
     async def close(self, seconds: float) -> None:
@@ -223,6 +230,7 @@ class RemoteLink:
 
 
 def _reason(error: Exception) -> str:
+    """Say in etdi's words why a request got no answer."""
     if isinstance(error, Overlong):
         return f"the server sent a message of over {limits.LINE_BYTES // limits.MIB} MiB"
     return "the server did not answer in time" if isinstance(error, TimeoutError) else explain(error)

@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -10,18 +9,21 @@ import httpx2
 from mcp.client import oauth
 
 from etdi.core.errors import ConfigError, ServerError
+from etdi.net.proxy import proxy_for
 from etdi.transports.remote.credentials import CHALLENGE_FILE, TOKENS_FILE, SignInNeeded
-from etdi.transports.remote.endpoint import RemoteServer, proxy_for
+from etdi.transports.remote.endpoint import RemoteServer
 
 # Its warnings quote the identity provider, and etdi reports each failure itself.
 logging.getLogger("mcp.client.oauth").setLevel(logging.CRITICAL)
 
 
 class SignIn:
+    """The user's OAuth sign-in to one server, or the gateway's own under the client credentials grant."""
+
     def __init__(self, endpoint: RemoteServer) -> None:
         self.endpoint, self._url, self._folder = endpoint, endpoint.address.url, endpoint.sign_in_folder
         self._unattended = endpoint.http.oauth.grant == "client_credentials"
-        router = _Router(endpoint)
+        transport = _SignInTransport(endpoint)
         files = oauth.FileOAuthStore(self._folder, encryption_key=None)
         try:
             app = oauth.OAuthApp(
@@ -30,15 +32,15 @@ class SignIn:
                 authorization_handler=oauth.authorize_in_browser,
                 client_metadata_url=endpoint.http.oauth.client_metadata_url,
                 server_settings={self._url: _settings(endpoint)},
-                steps=_Steps(),
-                http_client_factory=lambda: httpx2.AsyncClient(transport=router),
+                steps=_RegistrationSteps(),
+                http_client_factory=lambda: httpx2.AsyncClient(transport=transport),
             )
         except ValueError as error:
             raise ConfigError(f"etdi.toml: servers.{endpoint.name}.http.oauth: {error}") from None
         self._auth = app.auth(self._url, user_id="local")
 
     async def token(self, rejected: str | None, challenge: str) -> str | None:
-        """Refreshed if need be. None if nobody has signed in. It never opens a browser."""
+        """Return the access token, refreshed if need be, or None if nobody has signed in. It never opens a browser."""
         with _explained():
             try:
                 return await self._auth.get_access_token(rejected_token=rejected, challenge=self._parse(challenge))
@@ -65,7 +67,7 @@ class SignIn:
         raise ServerError("the sign-in was ended as soon as it was made")
 
     async def logout(self) -> bool | None:
-        """Whether the provider has revoked the tokens too. None if there were none."""
+        """Delete the tokens. Returns whether the provider has revoked them too, or None if there were none."""
         revoked = None
         if (self._folder / TOKENS_FILE).exists():
             revoked = False
@@ -76,28 +78,29 @@ class SignIn:
         return revoked
 
     def _parse(self, challenge: str) -> oauth.Challenge | None:
+        """Read a `WWW-Authenticate` value. The SDK reads one only from a response."""
         response = httpx2.Response(401, headers={b"WWW-Authenticate": challenge.encode(errors="replace")})
         return oauth.Challenge.from_response(response, self._url) if challenge else None
 
 
-class _Steps(oauth.OAuthSteps):
+class _RegistrationSteps(oauth.OAuthSteps):
     async def get_client(
         self, ctx: oauth.StepContext, discovery: oauth.Discovery, scopes: Sequence[str], /
     ) -> oauth.RegisteredClient:
-        """Some providers refuse a registration that names a resource's scopes, which they do not list as their own."""
+        """Register without scopes if the provider does not list them all as its own, as some would refuse."""
         listed = discovery.authorization_server.scopes_supported
         return await super().get_client(ctx, discovery, () if listed and set(scopes) - set(listed) else scopes)
 
 
-class _Router(httpx2.AsyncBaseTransport):
-    """The server chooses where these requests go, so only its own origin gets its headers and client certificate."""
+class _SignInTransport(httpx2.AsyncBaseTransport):
+    """Carries the SDK's requests for discovery, registration and tokens.
+
+    The server chooses where they go, so only its own origin gets its headers and the client certificate.
+    """
 
     def __init__(self, endpoint: RemoteServer) -> None:
-        self._headers, self._server = endpoint.headers, httpx2.URL(endpoint.address.url)
-        self._provider_tls = ssl.create_default_context()
-        self._server_tls = endpoint.tls() or self._provider_tls
-        if ca := endpoint.file(endpoint.http.ca_file):
-            self._provider_tls.load_verify_locations(ca)
+        self._headers, self._server = endpoint.credentials, httpx2.URL(endpoint.address.url)
+        self._server_tls, self._provider_tls = endpoint.server_tls(), endpoint.provider_tls()
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url, server, tls = request.url, self._server, self._provider_tls
@@ -111,6 +114,7 @@ class _Router(httpx2.AsyncBaseTransport):
 
 
 def _settings(endpoint: RemoteServer) -> oauth.ServerSettings:
+    """Translate [servers.NAME.http.oauth] for the SDK."""
     given, client = endpoint.http.oauth, None
     if given.client_id and given.issuer:
         secret = endpoint.client_secret
@@ -129,7 +133,7 @@ def _settings(endpoint: RemoteServer) -> oauth.ServerSettings:
 
 @contextmanager
 def _explained() -> Iterator[None]:
-    """The SDK's messages can quote the server, so they are for a person only."""
+    """Turn the SDK's errors into etdi's. Their messages can quote the server, so only a person gets to see them."""
     try:
         yield
     except oauth.OAuthUnavailableError as error:

@@ -19,12 +19,12 @@ _RESUME_TRIES = 5  # in a row that bring nothing new
 _LINGER_SECONDS = 1.0  # for a stream to end after its answer, so that its connection can be used again
 
 
-class Forgotten(ServerError):
-    """The server no longer knows the session. `untouched` says that it surely did not act on the message."""
+class SessionEnded(ServerError):
+    """The server no longer knows the session. `was_not_run` says that it surely did not act on the message."""
 
-    def __init__(self, untouched: bool) -> None:
+    def __init__(self, was_not_run: bool) -> None:
         super().__init__("the server has ended its session")
-        self.untouched = untouched
+        self.was_not_run = was_not_run
 
 
 class HttpError(ServerError):
@@ -36,12 +36,12 @@ class HttpError(ServerError):
 
 
 def pause(events: Events, failures: int) -> float:
-    """As long as the server asked, and longer after each failure."""
+    """Return the seconds to wait before opening a stream again: the server's `retry`, or more after failures."""
     return max(events.retry, min(0.1 * 2.0 ** min(failures, 10), 30.0))
 
 
 class Streamable:
-    """One session of the older era, or the requests of the stateless one."""
+    """Carries one session of the older era, or the requests of the stateless one."""
 
     def __init__(self, client: Client, traffic: Traffic) -> None:
         self._client, self._traffic = client, traffic
@@ -50,10 +50,13 @@ class Streamable:
         self.ended = False
 
     async def send(self, message: Outgoing) -> None:
-        """Returns once the message is accepted, or the request answered. Raises `ServerError` or `Overlong`."""
-        own = self._traffic.mirrored(message, message.version) if message.version else self._session
+        """Send a message, and wait until it is accepted or, for a request, answered.
+
+        Raises `ServerError` or `Overlong`.
+        """
+        headers = _POST | (self._traffic.mirrored(message, message.version) if message.version else self._session)
         events = Events()
-        async with await self._client.request("POST", self._client.url, _POST | own, message.line) as response:
+        async with await self._client.request("POST", self._client.url, headers, message.line) as response:
             if response.status >= 300:
                 await self._refused(message, response)
                 return
@@ -78,28 +81,30 @@ class Streamable:
             self._listener = asyncio.create_task(self._listen())
 
     async def _refused(self, message: Outgoing, response: Response) -> None:
+        """Handle an HTTP error: deliver the JSON-RPC error in it, or raise."""
         status, body = response.status, await read(response)
         reply = envelopes.Reply((envelopes.members(body) or {}).get("error", b"null"), is_error=True)
         # The specification says 404, but servers that follow the TypeScript SDK's examples say 400.
-        forgotten = status == 404 or (status == 400 and b"session" in body[:1000].lower())
-        forgotten = forgotten and reply.error_code != METHOD_NOT_FOUND
-        if forgotten and "mcp-session-id" in self._session and not message.version:
+        is_unknown_session = status == 404 or (status == 400 and b"session" in body[:1000].lower())
+        is_unknown_session = is_unknown_session and reply.error_code != METHOD_NOT_FOUND
+        if is_unknown_session and "mcp-session-id" in self._session and not message.version:
             self.ended = True
-            raise Forgotten(untouched=status == 404)
+            raise SessionEnded(was_not_run=status == 404)
         if message.id is None or reply.error_code is None:
             raise HttpError(status, body)
         self._traffic.deliver(reply.to(message.id))  # such an error often has no id of its own
 
     async def _follow(self, message: Outgoing, response: Response, events: Events) -> None:
+        """Deliver a request's stream until it ends, or until shortly after the answer."""
         with suppress(Dropped, TimeoutError):
             async with asyncio.timeout(None) as deadline:
-                # What waits for `initialize` waits for this, and the session's stream carries the rest.
+                # Other messages wait for `initialize` to end, so its stream is closed as soon as it has answered.
                 linger = 0 if message.method == "initialize" else _LINGER_SECONDS
                 message.on_answer = lambda: deadline.reschedule(asyncio.get_running_loop().time() + linger)
                 try:
                     await self._traffic.pump(response, events)
                 finally:
-                    message.on_answer = bool
+                    message.on_answer = None
 
     async def _resume(self, message: Outgoing, events: Events) -> None:
         """Ask for the rest of a stream. The request itself is never sent again."""
@@ -118,7 +123,7 @@ class Streamable:
             failures = failures + 1 if events.last_id == before else 0
 
     async def _listen(self) -> None:
-        """The stream for what a server says unasked, where it has one."""
+        """Keep open the stream on which the server sends its own messages, if it offers one."""
         events, failures, served = Events(), 0, False
         while not self.ended:
             try:
@@ -137,10 +142,12 @@ class Streamable:
             await asyncio.sleep(pause(events, failures + 1))
 
     async def _get(self, events: Events) -> Response:
+        """Open a stream, after the last event that was received."""
         position = {"last-event-id": events.last_id.decode(errors="replace")} if events.last_id else {}
         return await self._client.request("GET", self._client.url, {"accept": STREAM, **self._session, **position})
 
     async def close(self) -> None:
+        """Stop listening, and tell the server that the session has ended."""
         if self._listener:
             self._listener.cancel()
             await asyncio.wait([self._listener])

@@ -21,7 +21,10 @@ log = logging.getLogger("etdi")
 
 
 class Outgoing:
-    """A line that the session has checked, or that etdi wrote."""
+    """A message on its way to the server, and its answer once that has come.
+
+    The relay has checked the line, or etdi wrote it, so it is known to be valid.
+    """
 
     def __init__(self, line: bytes) -> None:
         message = json.loads(line)
@@ -33,7 +36,7 @@ class Outgoing:
         self.version = str(meta[VERSION]) if VERSION in meta and self.method != "initialize" else None  # if stateless
         self.answer: Reply | None = None
         self.task: asyncio.Task[None] | None = None
-        self.on_answer: Callable[[], object] = bool
+        self.on_answer: Callable[[], object] | None = None
 
     @property
     def unanswered(self) -> bool:
@@ -46,6 +49,8 @@ class Outgoing:
 
 
 class Traffic:
+    """One link's open requests. Every message from the server passes through here to the receiver."""
+
     def __init__(self, receiver: Receiver) -> None:
         self.receiver = receiver
         self.open: dict[Id, Outgoing] = {}
@@ -55,6 +60,7 @@ class Traffic:
         self._warned = False
 
     def mirrored(self, message: Outgoing, version: str) -> dict[str, str]:
+        """Return the headers in which the stateless era repeats a request's method, name and marked arguments."""
         mirrors = self._mirrors.get(str(message.params.get("name"))) if message.method == "tools/call" else None
         return mirror.headers(version, message.method, message.params, mirrors or {})
 
@@ -68,6 +74,7 @@ class Traffic:
                     self.deliver(event.data)
 
     def deliver(self, data: bytes) -> None:
+        """Pass on a message or a batch from the server, and mark any request that it answers."""
         found = classify(data)
         if found is None and data.lstrip().startswith(b"["):
             for line in _batch(data):
@@ -75,21 +82,25 @@ class Traffic:
             return
         if isinstance(found, ServerReply) and (message := self.open.pop(found.id, None)):
             message.answer = found.reply
-            message.on_answer()
+            if message.on_answer:
+                message.on_answer()
             is_stateless_list = message.version and message.method == "tools/list" and not found.reply.is_error
-            if is_stateless_list and (valid := self._learn(found.reply.body)):
+            if is_stateless_list and (valid := self._learn_mirrors(found.reply.body)):
                 data = Reply(valid).to(found.id)
         self.receiver.receive(data)
 
-    def _learn(self, result: bytes) -> bytes | None:
-        """Note which arguments are mirrored. Returns the list without the tools that a client must drop, if any."""
+    def _learn_mirrors(self, result: bytes) -> bytes | None:
+        """Note from a list of tools which arguments are repeated in headers.
+
+        A client must drop a tool that marks them wrongly. Returns the list without such tools, or None if it has none.
+        """
         if not (self._mirrors or mirror.ANNOTATION.encode() in result):
             return None
         try:
             page = jsontext.parse(result)
             declared = [(tool, str(tool["name"]), mirror.declared(tool)) for tool in page["tools"]]
         except (ValueError, LookupError, TypeError):
-            return None  # the lister refuses it
+            return None  # the relay refuses such a list
         if len(self._mirrors) > limits.LIST_ITEMS:
             self._mirrors.clear()
         self._mirrors |= {name: mirrors or {} for _, name, mirrors in declared}
@@ -104,7 +115,7 @@ class Traffic:
 
 
 def _batch(data: bytes) -> list[bytes]:
-    """A server of 2025-03-26 may send several messages as one array."""
+    """Split an array of messages, which a server of 2025-03-26 may send."""
     try:
         lines = map(bytes, msgspec.json.decode(data, type=list[msgspec.Raw]))
         return [line for line in lines if line.startswith(b"{")]
