@@ -13,8 +13,11 @@ from pathlib import Path
 
 from harness import ARGUMENTS, guarded, server, tools
 
-from etdi.core.operations import CALL_TOKEN, Operation, Outcome, Permit
+from etdi.core.definitions.comparison import LiveLists, RunningServer
+from etdi.core.operations import CALL_TOKEN, Operation, Outcome
 from etdi.gate import Gate
+from etdi.gate.baselines import BaselineTracker
+from etdi.gate.context import Permit
 from etdi.store.home import Home
 
 FLOW = {"etdi.toml": '[session]\ndata_flow = "deny"\n[tools."bench/*"]\nlabels = ["private"]\n'}
@@ -27,27 +30,27 @@ class Bench:
     def __init__(self, home, command, files, nested=False):
         guarded(home, command, files)
         self.gate = Gate(Home(home), "bench")
-        record = self.gate.home.servers.get("bench")
-        self.gate.standings.identify(record.source, record.served_by)
-        view, _, snapshot = next(record.comparisons())
-        self.standing, self.numbers, self.meta = self.gate.standings.of(view, snapshot), count(), {}
+        state, baselines = self.gate.home.servers.get("bench"), BaselineTracker(self.gate)
+        baselines.identify(RunningServer(state.source, state.served_by))
+        view, _, snapshot = next(state.comparisons())
+        self.comparison, self.numbers, self.meta = baselines.compare(LiveLists(view, snapshot)), count(), {}
         if nested:
-            self.meta = {CALL_TOKEN: self.admit("tool_0").token}
+            self.meta = {CALL_TOKEN: self.admit("tool_0").call.meta[CALL_TOKEN]}
 
     def admit(self, tool):
-        ticket = self.gate.admit(Operation(tool, ARGUMENTS, self.meta, "0" * 64), self.standing)
-        if not isinstance(ticket, Permit):
-            raise SystemExit(f"a call was denied: {ticket}")
-        return ticket
+        permit = self.gate.admit(Operation(tool, ARGUMENTS, self.meta, "0" * 64), self.comparison)
+        if not isinstance(permit, Permit):
+            raise SystemExit(f"a call was denied: {permit}")
+        return permit
 
     def batch(self):
         """Microseconds for one call: before its dispatch, and in all."""
         before, started = 0, time.process_time()
         for _ in range(BATCH):
             asked = time.process_time()
-            ticket = self.admit(f"tool_{1 + next(self.numbers) % 3}")
+            permit = self.admit(f"tool_{1 + next(self.numbers) % 3}")
             before += time.process_time() - asked
-            self.gate.finish(ticket, Outcome(False, "result", 200))
+            self.gate.finish(permit, Outcome(False, "result", 200))
         self.gate.flush()
         return before / BATCH * 1e6, (time.process_time() - started) / BATCH * 1e6
 
@@ -56,7 +59,7 @@ def measure(benches):
     rounds = [[bench.batch() for bench in benches.values()] for _ in range(100)]
     for place, name in list(enumerate(benches))[1:]:
         before, total = (statistics.median(row[place][part] - row[0][part] for row in rounds) for part in (0, 1))
-        print(f"| {name} | {next(benches[name].numbers):,} | {before:.0f} | {total:.0f} | 100 |")
+        print(f"| {name} | {next(benches[name].numbers):,} | {before:.0f} | {total:.0f} |")
 
 
 if __name__ == "__main__":
@@ -69,7 +72,7 @@ if __name__ == "__main__":
             "with chains, the host's call": Bench(folder / "host", command, FLOW | CHAINS),
             "with chains, a nested call": Bench(folder / "nested", command, FLOW | CHAINS, nested=True),
         }
-        print("| | Calls so far | Added before dispatch, µs | Added in all, µs | Target, µs |\n|---|--:|--:|--:|--:|")
+        print("| | Calls so far | Added before dispatch, µs | Added in all, µs |\n|---|--:|--:|--:|")
         measure(benches)
         if calls := int(sys.argv[1]) if len(sys.argv) > 1 else 10**6:
             aged = dict([next(iter(benches.items())), benches.popitem()])

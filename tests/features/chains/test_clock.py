@@ -3,13 +3,17 @@
 import pytest
 
 from etdi.core.config.monitoring import AuditSettings
-from etdi.core.operations import NeedsApproval, Operation, Outcome, Permit
+from etdi.core.definitions.comparison import LiveLists, RunningServer
+from etdi.core.operations import CALL_TOKEN, Operation, Outcome
 from etdi.entrances.capture import refresh
+from etdi.features.approvals.requests import Approvals
 from etdi.features.chains.tokens import Tokens
 from etdi.features.monitoring.retention import prune
 from etdi.features.sessions.rules import Risk
 from etdi.features.sessions.storage import SessionStore
 from etdi.gate import Gate
+from etdi.gate.baselines import BaselineTracker
+from etdi.gate.context import NeedsApproval, Permit
 from etdi.review import acceptance
 from etdi.store.audit import Filter
 from etdi.store.home import Home
@@ -34,24 +38,32 @@ def home(world):
 
 
 class Door:
+    """A gate for an accepted server with the tools a, b and c."""
+
     def __init__(self, world, home):
         refresh(home, "demo", Target(tuple(world.server(tools=[tool(name) for name in "abc"]).command)))
         acceptance.accept(home, "demo", home.servers.get("demo").fingerprint)
-        self.gate, record = Gate(home, "demo"), home.servers.get("demo")
-        self.gate.standings.identify(record.source, record.served_by)
-        self._view, _, self._snapshot = next(record.comparisons())
+        self.gate, state = Gate(home, "demo"), home.servers.get("demo")
+        self._baselines = BaselineTracker(self.gate)
+        self._baselines.identify(RunningServer(state.source, state.served_by))
+        view, _, snapshot = next(state.comparisons())
+        self._live = LiveLists(view, snapshot)
 
     def admit(self, name, token=None):
         call = Operation.of({"name": name, "_meta": {"etdi/call": token} if token else {}})
-        return self.gate.admit(call, self.gate.standings.of(self._view, self._snapshot))
+        return self.gate.admit(call, self._baselines.compare(self._live))
 
     def code(self, name, token=None):
-        """None if a ticket was given, without which nothing is dispatched."""
+        """None if a permit was given, without which nothing is dispatched."""
         verdict = self.admit(name, token)
         return None if isinstance(verdict, Permit) else "ASKED" if isinstance(verdict, NeedsApproval) else verdict.code
 
     def nested(self):
-        return self.code("b", self.admit("a").token)
+        return self.code("b", token_of(self.admit("a")))
+
+
+def token_of(permit):
+    return permit.call.meta[CALL_TOKEN]
 
 
 @pytest.fixture
@@ -83,14 +95,14 @@ def test_a_rate_holds_over_a_restart_and_for_one_window_if_the_clock_went_back_t
 def test_a_running_calls_token_holds_and_a_dead_one_stays_dead(door, home, clock, jump):
     running, ended = door.admit("a"), door.admit("a")
     door.gate.finish(ended, Outcome(False, "result"))
-    abandoned = Tokens(home.database).issue(10**6, ("demo/a",), running.facts.caller, "session")
+    abandoned = Tokens(home.database).issue(10**6, ("demo/a",), running.call.caller, "session")
     clock.wait(3600)
-    door.gate.checks.chains._tokens.renew()
+    door.gate.features["chains"]._tokens.renew()
     clock.jump(jump)
-    door.gate.checks.chains._tokens = Tokens(home.database)  # as a new gateway, which sweeps
+    door.gate.features["chains"]._tokens = Tokens(home.database)  # as a new gateway, which sweeps
     door.admit("a")
-    assert [door.code("c", token) for token in (ended.token, abandoned)] == ["CALL_TOKEN_INVALID"] * 2
-    assert door.code("c", running.token) is None
+    assert [door.code("c", token) for token in (token_of(ended), abandoned)] == ["CALL_TOKEN_INVALID"] * 2
+    assert door.code("c", token_of(running)) is None
 
 
 @either_way
@@ -102,7 +114,7 @@ def test_a_session_keeps_its_labels_and_its_risk_and_still_idles_out(world, door
     clock.jump(jump)
     assert door.code("b") == "POLICY_DENIED"
     clock.wait(300)
-    assert door.admit("c").facts.activity.context["riskScore"] == 40
+    assert door.admit("c").call.activity.context["riskScore"] == 40
     clock.wait(1801)
     assert door.code("b") is None
 
@@ -111,7 +123,7 @@ def test_a_session_keeps_its_labels_and_its_risk_and_still_idles_out(world, door
 def test_an_approval_never_outlives_its_time(world, door, clock, waited, jump):
     world.configure('ask = "always"')
     for expected in (None, "ASKED"):
-        door.gate.checks.approvals.decide(door.admit("a").approval, True, by="owner")
+        Approvals(door.gate.home).decide(door.admit("a").call.approval, True, by="owner")
         if expected:
             clock.wait(waited)
             clock.jump(jump)

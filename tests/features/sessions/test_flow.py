@@ -5,10 +5,11 @@ import json
 import pytest
 
 from etdi.core.definitions.permissions import parse
-from etdi.core.operations import CallContext, Caller, Operation, Outcome
+from etdi.core.operations import Caller, Operation, Outcome
 from etdi.core.verdict import Denied
+from etdi.features.sessions.feature import SessionTracking
 from etdi.features.sessions.review import suggest
-from etdi.features.sessions.tracker import Tracker
+from etdi.gate.context import CallContext, Overtaken
 from etdi.store.home import Home
 from support.clocks import Clock
 from support.host import code
@@ -93,38 +94,57 @@ def test_a_damaged_session_denies_and_only_a_person_ends_it(world):
 
 
 class Gateway:
-    """A tracker with a connection of its own, driven step by step."""
+    """The sessions feature with a connection of its own to the store, driven step by step."""
 
     def __init__(self, world):
         self.home = Home(world.home)
-        self.tracker = Tracker(self.home, "demo")
+        self.feature = SessionTracking(self.home)
 
     def check(self, name, user=""):
-        call, caller = Operation.of({"name": name}), Caller(user)
-        return CallContext("demo", call, caller, {}, None, None, self.tracker.check(self.home.config(), call, user, {}))
+        """Return the session as the call finds it. Nothing is added to it until `commit`."""
+        call = CallContext("demo", Operation.of({"name": name}), Caller(user), config=self.home.config())
+        self.clearance = self.feature.check(call)
+        return call.activity
+
+    def commit(self):
+        with self.home.database.transaction():
+            self.clearance.commit()
 
 
 def test_calls_that_overtake_each_other_lose_no_label_and_pass_no_rule(world):
     world.configure('session.data_flow = "deny"' + LABELS)
     gateways = [Gateway(world) for _ in range(3)]
-    fetch, read, send = (each.check(name) for each, name in zip(gateways, ("fetch", "read", "send"), strict=True))
-    gateways[0].tracker.commit(fetch)
-    gateways[1].tracker.commit(read)
+    for gateway, name in zip(gateways, ("fetch", "read", "send"), strict=True):
+        gateway.check(name)
+    gateways[0].commit()
+    gateways[1].commit()
     with pytest.raises(Denied):
-        gateways[2].tracker.commit(send)
-    context = gateways[0].check("read").activity.context
+        gateways[2].commit()
+    context = gateways[0].check("read").context
     assert (context["requestCount"], context["labels"]) == (3, ["private", "untrusted"])
-    assert gateways[0].check("send", "another user").activity.context["labels"] == []
+    assert gateways[0].check("send", "another user").context["labels"] == []
+
+
+def test_a_call_that_was_overtaken_and_now_needs_approval_is_checked_again(world):
+    world.configure('session.data_flow = "ask"' + LABELS)
+    slow, quick = Gateway(world), Gateway(world)
+    slow.check("send")
+    for name in ("fetch", "read"):
+        quick.check(name)
+        quick.commit()
+    with pytest.raises(Overtaken):
+        slow.commit()
 
 
 def test_a_call_that_outlasts_its_session_labels_the_next(world, monkeypatch):
     world.configure(LABELS)
     gateway = Gateway(world)
-    gateway.tracker.commit(facts := gateway.check("fetch"))
+    first = gateway.check("fetch")
+    gateway.commit()
     Clock(monkeypatch).wait(2000)
-    gateway.tracker.finish(facts, Outcome(False, "result"))
-    later = gateway.check("send").activity
-    assert later.session != facts.activity.session
+    gateway.clearance.finish(Outcome(False, "result"))
+    later = gateway.check("send")
+    assert later.session != first.session
     assert later.context["labels"] == ["untrusted"]
 
 
