@@ -46,7 +46,9 @@ async def test_nothing_is_shown_or_called_before_a_review(world, era):
         assert code(await client.call_tool("echo")) is None
     async with connect(world, server, era) as client:
         assert client.instructions == POISON
-    assert [record["event"] for record in world.audit()] == ["denied", "accepted", "allowed", "executed"]
+    records = world.audit()
+    assert [record["event"] for record in records] == ["denied", "denied", "accepted", "allowed", "executed"]
+    assert records[1]["method"] == "resources/read"
 
 
 async def test_the_callback_reviews_each_change_once(world, era):

@@ -1,5 +1,6 @@
 """`etdi publish`, and the access token that it and the middleware attach."""
 
+import json
 import time
 
 import pytest
@@ -33,6 +34,15 @@ def test_only_a_list_of_tools_is_changed_and_the_servers_status_is_kept(world, p
     assert raw.encode() in host.line
     host.start_call(arguments={"exit": 3})
     assert host.process.wait(60) == 3
+
+
+def test_a_log_line_in_json_does_not_take_the_place_of_a_list(world, publish):
+    logs = [json.dumps({"level": "info", "id": number, "error": "none"}) for number in range(2)]
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
+    server = world.server(before={"tools/list": logs})
+    *passed, listed = world.etdi(*publish[1:], "--", *server.command, input=f"{request}\n").stdout.splitlines()
+    assert passed == logs
+    assert "etdi/signature" in json.loads(listed)["result"]["tools"][0]["_meta"]
 
 
 def test_a_bad_manifest_or_command_is_named(world, publish):

@@ -9,6 +9,7 @@ import pytest
 
 from entrances.serve.gateway import Client, send
 from support.host import LEGACY, MODERN, code, text
+from support.signing import Provider
 from support.world import eventually, tool
 
 SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
@@ -104,6 +105,30 @@ def test_log_messages_reach_only_a_stateless_request_that_asked(site):
     assert len(client.start_call(logs, _meta={"io.modelcontextprotocol/logLevel": "info"}).messages()) == 2
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_log_line_in_json_does_not_answer_a_call(site, era, shared):
+    server = site.add({"shared": shared})
+    logs = [json.dumps({"level": "info", "msg": "handling", "id": number, "error": "none"}) for number in range(50)]
+    (answer,) = site.gateway.client(server.name, era).start_call({"emit": logs, "size": 3}).messages()
+    assert server.received("tools/call")[0]["id"] in range(50)
+    assert text(answer["result"]) == "xxx"
+
+
+def test_mirrored_headers_are_checked_for_an_older_version_that_may_run(site):
+    schema = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
+    provider = Provider("older.example").trusted_by(site.world)
+    older = provider.sign(tool(inputSchema=schema))
+    server = site.add({"older_versions": "allow"}, tools=[older])
+    server.set(tools=[provider.sign(tool(description="New."), "2.0.0")])
+    site.accept(server)
+    server.set(tools=[older])
+    client = site.gateway.client(server.name)
+    refused = client.start_call({"region": "eu"}, headers={"mcp-param-region": "us"})
+    assert (refused.status, refused.next()["error"]["code"], server.calls) == (400, -32020, [])
+    assert code(client.call({"region": "eu"}, headers={"mcp-param-region": "eu"})) is None
+    assert len(server.calls) == 1
+
+
 def test_a_session_carries_a_servers_question_and_survives_a_lost_connection(site):
     server = site.add()
     client = site.gateway.client(server.name, LEGACY)
@@ -173,7 +198,7 @@ def test_a_server_that_dies_or_hangs_leaves_the_others_alone_and_comes_back(site
 def test_a_server_that_cannot_start_says_so(site):
     server = site.add({"command": [sys.executable + "-missing"], "pin": False}, accept=False)
     denied = site.gateway.client(server.name).call()
-    assert code(denied) in ("GATEWAY_ERROR", "BASELINE_MISSING")
+    assert code(denied) == "GATEWAY_ERROR"
     answer = Client(site.gateway.url(server.name), LEGACY).initialize()
     assert "could not be started" in answer.next()["error"]["message"]
     assert answer.headers["mcp-session-id"] is None
