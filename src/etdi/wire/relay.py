@@ -194,7 +194,9 @@ class Relay:
         else:
             self.views.latest = exchange.lists
             is_costly = self._is_remote or exchange.lists.live.is_slow
-            self._wait_for_lists(exchange, self.terms.max_list_age(is_costly=is_costly))
+            # A request that brings a person's answer is listed anew, as in `list_again`.
+            max_age = 0 if request.resumes_approval else self.terms.max_list_age(is_costly=is_costly)
+            self._wait_for_lists(exchange, max_age)
 
     def _greet(self, exchange: Exchange) -> None:
         request = exchange.request
