@@ -3,10 +3,18 @@
 import json
 import os
 import tomllib
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
+from etdi.core.errors import UsageError
+from etdi.entrances.capture import refresh
+from etdi.features.sandbox import doctor, engines
 from etdi.features.sandbox.grants import allowing
+from etdi.store.home import Home
+from etdi.transports.target import Target
+from etdi.ui.cli.sandbox import offer
 from support.host import code, text
 
 
@@ -74,6 +82,20 @@ def test_without_bubblewrap_nothing_starts_and_the_doctor_says_what_to_install(w
     assert "bubblewrap" in text(result)
     assert len(server.starts) == starts
     assert "apt-get install bubblewrap" in world.etdi("doctor", env=env, status=1).stdout
+
+
+@pytest.mark.parametrize("platform", ["darwin", "win32"])
+def test_on_another_system_than_linux_nothing_starts_and_no_sandbox_is_offered(world, monkeypatch, platform):
+    monkeypatch.setattr(engines, "sys", SimpleNamespace(platform=platform))
+    server = world.server()
+    world.configure("servers.demo.sandbox = true")
+    with closing(Home(world.home)) as home:
+        with pytest.raises(UsageError, match="not started, as the sandbox works only on Linux"):
+            refresh(home, "demo", Target(tuple(server.command)))
+        with pytest.raises(UsageError, match="only on Linux"):
+            offer(home, "demo", ask=False)
+        assert [problem for problem, _ in doctor.findings(home)] == ["The sandbox of demo needs Linux"]
+    assert server.starts == []
 
 
 def test_a_review_can_confine_a_server_before_its_first_start(world, confined):

@@ -1,7 +1,6 @@
 """What keeps a sandbox from starting, or makes it weaker."""
 
 import subprocess
-import sys
 
 from etdi.features.sandbox import engines, paths
 from etdi.features.sandbox.plan import granted, has_channel
@@ -32,8 +31,6 @@ def findings(home: Home, only: str | None = None) -> list[tuple[str, str]]:
 
 def bubblewrap_problem() -> tuple[str, str] | None:
     """Containers and some distributions forbid the namespaces that it needs."""
-    if sys.platform != "linux":
-        return None
     trial = ["bwrap", *engines.ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
     try:
         done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False)

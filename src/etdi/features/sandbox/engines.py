@@ -11,6 +11,11 @@ ISOLATION = ("--unshare-all", "--unshare-user", "--die-with-parent", "--new-sess
 _DEBIAN = {"bwrap": "bubblewrap", "socat": "socat", "rg": "ripgrep", "node": "nodejs"}
 
 
+def is_supported() -> bool:
+    """Whether this system can have a sandbox at all. bubblewrap needs Linux's namespaces."""
+    return sys.platform == "linux"
+
+
 def runtime() -> Path | None:
     """The folder of @anthropic-ai/sandbox-runtime, found by its command."""
     command = shutil.which("srt")
@@ -27,14 +32,14 @@ def socket_filter() -> Path | None:
 
 def lacking(grants: Grants, *, channel: bool) -> list[tuple[str, str]]:
     """What a sandbox with these grants needs and cannot find, each with how to install it."""
-    if sys.platform not in ("linux", "darwin"):
-        return [("Linux or macOS", "run the server under WSL 2, or set `sandbox = false`")]
-    linux = sys.platform == "linux"
-    needed = ["bwrap"] if linux else ["node"]
-    if linux and (grants.hosts or channel):
-        needed += ["socat", "rg", "node"] if grants.hosts else ["socat"]
-    install = "sudo apt-get install" if linux else "brew install"
-    missing = [(_DEBIAN[name], f"{install} {_DEBIAN[name]}") for name in needed if not shutil.which(name)]
-    if (grants.hosts or not linux) and runtime() is None:
+    if not is_supported():
+        return [("Linux", "run etdi and the server on Linux, such as in a virtual machine, or set `sandbox = false`")]
+    needed = ["bwrap"]
+    if grants.hosts or channel:
+        needed.append("socat")
+    if grants.hosts:
+        needed += ["rg", "node"]
+    missing = [(_DEBIAN[name], f"sudo apt-get install {_DEBIAN[name]}") for name in needed if not shutil.which(name)]
+    if grants.hosts and runtime() is None:
         missing.append(("sandbox-runtime", "npm install --global @anthropic-ai/sandbox-runtime@0.0.78"))
     return missing

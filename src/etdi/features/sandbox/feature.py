@@ -11,7 +11,7 @@ from etdi.core.verdict import Code
 from etdi.features.pinning.commands import program_name
 from etdi.features.pinning.launch import PinnedPlan
 from etdi.features.pinning.rules import CodePin
-from etdi.features.sandbox import doctor, proposal
+from etdi.features.sandbox import doctor, engines, proposal
 from etdi.features.sandbox.grants import Grants
 from etdi.features.sandbox.link import ConfinedProcess
 from etdi.features.sandbox.plan import sandbox_for
@@ -27,7 +27,11 @@ class Sandboxing(Feature):
 
     def notes(self, server: ServerUnderReview) -> Iterator[ReviewNote]:
         pin = CodePin.of(server.state.source)
-        if "url" not in server.state.source and (pin or not server.settings.pin):  # otherwise etdi did not start it
+        is_started_by_etdi = "url" not in server.state.source and (pin or not server.settings.pin)
+        if is_started_by_etdi and not engines.is_supported():
+            if not server.settings.sandbox:  # with it, the server does not run at all
+                yield ReviewNote("sandbox", "info", "It runs with all your rights.", "它以你的全部权限运行。")
+        elif is_started_by_etdi:
             yield self._note(server, pin)
 
     def _note(self, server: ServerUnderReview, pin: CodePin | None) -> ReviewNote:

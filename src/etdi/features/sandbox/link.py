@@ -4,7 +4,6 @@ import asyncio
 import os
 import shlex
 import shutil
-import sys
 import tempfile
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -51,7 +50,7 @@ class ConfinedProcess(Process):
     async def open(self, receiver: Receiver) -> None:
         try:
             self._folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="etdi-"))).resolve()
-            words, env = await (self._seatbelt() if sys.platform == "darwin" else self._bubblewrap())
+            words, env = await self._bubblewrap()
             # The whole process gets no more than the server does, as /proc would show it.
             self._env = {name: value for name, value in self._sandbox.env.items() if name not in self._inner} | env
             self._command = (*self._sandbox.wrappers, *words)
@@ -94,7 +93,7 @@ class ConfinedProcess(Process):
         """The pairs of addresses that socat joins inside the sandbox, and the variables that lead to them."""
         grants, login = self._sandbox.grants, ""
         if grants.hosts:
-            ready = await start_proxy(self._stack, grants, self._blocked, {})
+            ready = await start_proxy(self._stack, grants, self._blocked)
             sockets, login = {_PROXY: Path(ready["socket"]).resolve()}, f"srt:{ready['token']}"
         else:
             sockets = {_PROXY: await self._listen("proxy", self._blocked.refuse)}
@@ -113,17 +112,3 @@ class ConfinedProcess(Process):
     async def _listen(self, name: str, handler: ChannelHandler) -> Path:
         self._stack.callback((await asyncio.start_unix_server(handler, self._folder / name)).close)
         return self._folder / name
-
-    async def _seatbelt(self) -> tuple[Words, dict[str, str]]:
-        layout, own = self._sandbox.layout, str(self._folder)
-        hidden = [*map(str, layout.hidden_folders | layout.hidden_files)]
-        files = {
-            "denyRead": ["/", *hidden],
-            "allowRead": [own, *map(str, layout.code | layout.read | layout.write | {*layout.links})],
-            "allowWrite": [own, *map(str, layout.write)],
-            "denyWrite": [*hidden, *map(str, layout.code - layout.write)],
-        }
-        variables = self._inner | {"TMPDIR": own, "HOME": own}
-        command = shlex.join(["env", *map("=".join, variables.items()), *self._sandbox.words])
-        ready = await start_proxy(self._stack, self._sandbox.grants, self._blocked, files, command)
-        return ("/bin/sh", "-c", ready["command"]), {}

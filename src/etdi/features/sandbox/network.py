@@ -50,10 +50,8 @@ class Blocked:
         writer.close()
 
 
-async def start_proxy(
-    stack: AsyncExitStack, grants: Grants, blocked: Blocked, files: Object, command: str = ""
-) -> Object:
-    """Returns the proxy's `socket` and `token`; or, given a `command`, that command as macOS confines it."""
+async def start_proxy(stack: AsyncExitStack, grants: Grants, blocked: Blocked) -> Object:
+    """Start sandbox-runtime's filtering proxy, and return its `socket` and `token`. It ends with `stack`."""
     process = await asyncio.create_subprocess_exec(
         "node",
         Path(__file__).with_name("proxy.mjs"),
@@ -70,13 +68,13 @@ async def start_proxy(
     stack.push_async_callback(end, process)
     config = {
         "network": {"allowedDomains": grants.allow_list, "deniedDomains": []},
-        "filesystem": {"denyRead": [], "allowWrite": [], "denyWrite": []} | files,
+        "filesystem": {"denyRead": [], "allowWrite": [], "denyWrite": []},
     }
-    stdin.write(json.dumps({"config": config, "command": command}).encode() + b"\n")
+    stdin.write(json.dumps(config).encode() + b"\n")
     try:
         async with asyncio.timeout(_START_SECONDS):
             ready: Object = json.loads(await stdout.readline())
-            while not command and not Path(ready["socket"]).exists():
+            while not Path(ready["socket"]).exists():
                 await asyncio.sleep(0.005)
     except (ValueError, LookupError, TimeoutError):
         raise ServerError("the sandbox's proxy did not start, so the server was not started") from None

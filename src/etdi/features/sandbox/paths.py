@@ -20,9 +20,6 @@ _SYSTEM = """
     /etc/nsswitch.conf /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/ca-trust
     /etc/ca-certificates /etc/mime.types
 """
-_MACOS = (
-    "/System /Library/Frameworks /Library/Developer /opt/homebrew /private/var/select /private/var/db/timezone /dev"
-)
 _KERNEL = [Path("/proc"), Path("/sys"), Path("/dev")]
 _LINKS = 40  # as many as the kernel follows
 
@@ -89,11 +86,10 @@ def etdi_itself() -> Iterator[Path]:
 
 def lay_out(home: Home, grants: Grants, needed: Iterable[Path], cwd: Path) -> Layout:
     read, write, links = granted_paths(home, grants)
-    system = _SYSTEM + (_MACOS if sys.platform == "darwin" else "")
     # etdi runs outside the sandbox, so the server must not be able to change it.
     etdi = [path for path in etdi_itself() if within(path, write)]
     code = set()
-    for path in (*map(Path, system.split()), *needed, *etdi):
+    for path in (*map(Path, _SYSTEM.split()), *needed, *etdi):
         real, way = trace(Path(os.path.normpath(path)))
         if os.path.exists(real):  # noqa: PTH110 - never raises
             code.add(real)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from pathlib import Path
 
 from etdi.core.definitions.normalise import SIGNATURE, meta
@@ -35,12 +34,14 @@ def granted(home: Home, name: str) -> Grants:
 
 def has_channel(home: Home) -> bool:
     """Without chains.json no check would bind a nested call, so a sandboxed server can make none."""
-    return home.has("chains.json") and sys.platform == "linux"
+    return home.has("chains.json")
 
 
 def sandbox_for(home: Home, name: str, context: CommandContext, found: Found) -> Sandbox:
     settings, launch = home.config().server(name), context.launch
     grants, channel = granted(home, name), has_channel(home)
+    if not engines.is_supported():
+        raise UsageError("the server was not started, as the sandbox works only on Linux. Ask the user what to do")
     if missing := engines.lacking(grants, channel=channel):
         names = " and ".join(what for what, _ in missing)
         raise UsageError(f"the server was not started, as its sandbox needs {names}. Ask the user to set that up")

@@ -8,16 +8,11 @@ const { SandboxManager: manager } = await import(pathToFileURL(join(process.argv
 const print = (value) => console.log(JSON.stringify(value));
 
 for await (const line of createInterface({ input: process.stdin })) {
-  const { config, command } = JSON.parse(line);
-  await manager.initialize(config, async (blocked) => {
+  await manager.initialize(JSON.parse(line), async (blocked) => {
     print(blocked);
     return false;
   });
-  print(
-    command
-      ? { command: await manager.wrapWithSandbox(command) }
-      : { socket: manager.getLinuxHttpSocketPath(), token: manager.getProxyAuthToken() },
-  );
+  print({ socket: manager.getLinuxHttpSocketPath(), token: manager.getProxyAuthToken() });
 }
 await manager.reset();
 process.exit();

@@ -55,6 +55,8 @@ def offer(
     settings, record = home.config().server(name), home.servers.get(name)
     if settings.url or "url" in record.source:
         raise UsageError(f"{name} is a remote server, which no sandbox here can confine")
+    if not engines.is_supported():
+        raise UsageError("the sandbox works only on Linux")
     for wanted in allow:
         try:
             if isinstance(permissions.parse(wanted), permissions.Scope):
