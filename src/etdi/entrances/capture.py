@@ -22,13 +22,18 @@ _STDERR_BYTES = 2000
 
 
 class Capture(Struct, frozen=True):
+    """What was started or connected to, and the definitions that it showed to each view."""
+
     source: Source
     served_by: tuple[str, ...]
     seen: list[tuple[View, Snapshot]]
 
 
-def connect(planned: Callable[[Callable[[bytes], None]], Route], views: Iterable[View]) -> Capture:
-    """List the server once for each view. Views that it no longer serves are left out, unless all are."""
+def connect(make_route: Callable[[Callable[[bytes], None]], Route], views: Iterable[View]) -> Capture:
+    """List the server once for each view. Views that it no longer serves are left out, unless all are.
+
+    `make_route` returns a new route each time, and is given a function that takes the server's standard error.
+    """
     seen: dict[str, tuple[View, Snapshot]] = {}
     failure: ServerError | None = None
     stderr = bytearray()
@@ -37,7 +42,7 @@ def connect(planned: Callable[[Callable[[bytes], None]], Route], views: Iterable
         stderr[:] = (stderr + data)[-_STDERR_BYTES:]
 
     for view in views:
-        attempt = planned(keep)
+        attempt = make_route(keep)
         try:
             served, snapshot = asyncio.run(probe(attempt.link, view))
             seen[served.key] = served, snapshot
@@ -51,33 +56,31 @@ def connect(planned: Callable[[Callable[[bytes], None]], Route], views: Iterable
 
 
 def changed_code(home: Home, name: str, target: Target) -> ServerState | None:
-    """If `target` is not the code that was accepted, record that without starting it, and return the record."""
-    planned = find_route(Features(home), name, target, lambda _data: None, review=True).running
+    """If `target` is not the code that was accepted, record that without starting it, and return the server's state."""
+    running = find_route(Features(home), name, target, lambda _data: None, review=True).running
     with home.database.transaction():
-        record = home.servers.get(name)
-        if record.baseline is None or record.baseline.source == planned.source:
+        state = home.servers.get(name)
+        if state.baseline is None or state.baseline.source == running.source:
             return None
-        record = replace(record, source=planned.source, served_by=planned.served_by)
-        home.servers.save_seen(record)
-    return record
+        state = replace(state, source=running.source, served_by=running.served_by)
+        home.servers.save_seen(state)
+    return state
 
 
 def refresh(home: Home, name: str, target: Target) -> None:
     """Record what the server shows now: to etdi, and to the kinds of client that it has lately served."""
-    sightings = home.servers.get(name).sightings.values()
-    others = [seen.view for seen in sightings if seen.view.protocol and seen.view != PLAIN_VIEW and not seen.view.user]
+    last_seen = home.servers.get(name).sightings.values()
+    others = [seen.view for seen in last_seen if seen.view.protocol and seen.view != PLAIN_VIEW and not seen.view.user]
     capture = connect(
         lambda stderr: find_route(Features(home), name, target, stderr, review=True), [PLAIN_VIEW, *others[-_VIEWS:]]
     )
     with home.database.transaction():
-        record = home.servers.get(name)
+        state = home.servers.get(name)
         # What was not listed again may be out of date, and must not be accepted along with the rest.
         outdated = {
-            key: seen if seen.view.user else replace(seen, snapshot=None) for key, seen in record.sightings.items()
+            key: seen if seen.view.user else replace(seen, snapshot=None) for key, seen in state.sightings.items()
         }
-        record = replace(
-            record, sightings=outdated, source=capture.source, served_by=capture.served_by, start_failure=""
-        )
+        state = replace(state, sightings=outdated, source=capture.source, served_by=capture.served_by, start_failure="")
         for view, snapshot in capture.seen:
-            record = record.seeing(view, snapshot)
-        home.servers.save_seen(record)
+            state = state.seeing(view, snapshot)
+        home.servers.save_seen(state)

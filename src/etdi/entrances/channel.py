@@ -1,4 +1,9 @@
-"""The gateway's end of a sandboxed server's one way to tools. Its first line names a server, or none for itself."""
+"""The gateway's end of the channel through which a sandboxed server calls tools.
+
+A sandbox hides etdi's home, so a server in it cannot start a gateway of its own. It connects to this channel instead
+(`features/sandbox/inside.py`). The first line that it sends names the server that it wants, and is empty for a call to
+one of its own tools.
+"""
 
 import asyncio
 import os
@@ -19,15 +24,19 @@ from etdi.transports.process import end
 _CONNECTIONS = 16  # at a time, for one server
 
 
-class _Back:
-    """The link to a server that calls itself. Its first line is that call, and the rest are its answers."""
+class _SelfCallLink:
+    """The link to a server that calls itself, and so is both host and server on one socket.
+
+    Its first line is the call. The rest are its answers to the gateway's lists, and to that call once it is allowed.
+    """
 
     remote = False
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
-        self.session: Connection | None = None
+        self.connection: Connection | None = None
         self._server: Receiver | None = None
+        self._has_call = False
 
     async def open(self, receiver: Receiver) -> None:
         self._server = receiver
@@ -37,30 +46,34 @@ class _Back:
             self._writer.write(line + b"\n")
 
     def receive(self, line: bytes) -> None:
-        receiver, self.session = self.session or self._server, None
-        if receiver:
-            receiver.receive(line)
+        if not self._has_call and self.connection:
+            self._has_call = True
+            self.connection.receive(line)
+        elif self._server:
+            self._server.receive(line)
 
     def overlong(self, ends: bytes) -> None:
         self._writer.close()
 
     def throttle(self, paused: bool) -> None:
-        """One call has one answer, so nothing piles up."""
+        """Do nothing: one call has one answer, so nothing piles up."""
 
     def interrupt(self) -> None:
-        """The server runs on."""
+        """Do nothing: the server runs on."""
 
     async def close(self, seconds: float) -> None:
-        """The server runs on."""
+        """Do nothing: the server runs on."""
 
 
 class SandboxChannel:
+    """Serves the channel of the server `name`. `for_others` says that it runs for signed-in users."""
+
     def __init__(self, features: Features, name: str, *, for_others: bool) -> None:
         self._features, self._home, self._name, self._open = features, features.home, name, 0
-        self._marks = {PARENT_VARIABLE: name} | ({SERVED_VARIABLE: "1"} if for_others else {})
+        self._variables = {PARENT_VARIABLE: name} | ({SERVED_VARIABLE: "1"} if for_others else {})
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """The server gives only a name. What runs under that name is what etdi.toml says."""
+        """Serve one connection. The server gives only a name, and etdi.toml says what runs under that name."""
         self._open += 1
         try:
             with suppress(OSError, ValueError, EtdiError):
@@ -81,25 +94,27 @@ class SandboxChannel:
         return Gate(self._home, self._name, self._features)
 
     async def _serve_own(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        back, record = _Back(writer), self._home.servers.get(self._name)
-        plan = Route(RunningServer(record.source, record.served_by), back)
-        session = back.session = Connection(self._gate, lambda: plan, back.send, Caller(is_tool=True))
+        """Take the server's call to one of its own tools through the gate."""
+        link, state = _SelfCallLink(writer), self._home.servers.get(self._name)
+        route = Route(RunningServer(state.source, state.served_by), link)
+        connection = link.connection = Connection(self._gate, lambda: route, link.send, Caller(is_tool=True))
         try:
-            await session.start()
-            lines = Lines(back)
+            await connection.start()
+            lines = Lines(link)
             while data := await reader.read(READ_BYTES):
                 lines.feed(data)
                 await writer.drain()
         finally:
-            await session.close()
+            await connection.close()
 
     async def _relay(self, callee: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Start `etdi run` for another server, outside the sandbox, and join it to the connection."""
         gateway = await asyncio.create_subprocess_exec(
             *self._home.command,
             *("run", callee),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            env={**os.environ, **self._marks},  # so each call needs a token
+            env={**os.environ, **self._variables},  # so each call needs a token
         )
         assert gateway.stdin and gateway.stdout
         requests = asyncio.create_task(_copy(reader, gateway.stdin))

@@ -1,1 +1,9 @@
-"""What a person does with definitions: see them, compare them, accept them. The CLI and the console share it."""
+"""What a person does with a server's definitions: see them, compare them and accept them.
+
+The commands and the console share this code, so it prints nothing and has no HTML.
+
+- `overview.py` reads how every server stands, with the fingerprints that an acceptance must name.
+- `grouping.py` shortens a list of changes, and `notes.py` collects what the features say of a server.
+- `acceptance.py` stores the user's decision, and `lockfile.py` writes and reads `etdi.lock`.
+- `problems.py` finds what denies calls now, for `etdi status`, and `doctor.py` what weakens the protection.
+"""

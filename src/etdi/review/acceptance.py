@@ -33,49 +33,50 @@ def accept(
     """
     with home.database.transaction(durable=True):
         overview = Overview.read(home, host)
-        records = overview.select(name)
-        locked = any(overview.config.server(record.name).locked for record in records)
+        states = overview.select(name)
+        locked = any(overview.config.server(state.name).locked for state in states)
         if locked and (name is not None or exclude):
             raise UsageError(
                 "under the lockdown profile only the whole snapshot can be accepted: name no server or tool"
             )
-        if name is not None and not records[0].current:
+        if name is not None and not states[0].current:
             raise UsageError(f"no definitions of {name} are recorded; run `etdi review {name} -- COMMAND...`")
         if fingerprint != overview.fingerprint(name):
             raise Refused("nothing was accepted: that fingerprint is not the current one. Review again.")
 
-        excluded, included = _resolve(exclude, records), _resolve(include, records)
+        excluded, included = _resolve(exclude, states), _resolve(include, states)
         accepted, features = [], Features(home)
-        for record in records:
-            if record.current:
-                hidden = (record.excluded - included[record.name]) | excluded[record.name]
+        for state in states:
+            if state.current:
+                hidden = (state.excluded - included[state.name]) | excluded[state.name]
                 for feature in features:
-                    feature.accept(ServerContext(record.name, home.generation(), record), hidden)
-                accepted.append(_store(home, record.accepting(hidden, clock.stamp()), by))
-            elif record.removal:
-                home.servers.forget(record.name)
-                home.audit.append("removal-accepted", record.name, by=by)
+                    feature.accept(ServerContext(state.name, home.generation(), state), hidden)
+                accepted.append(_store(home, state.accepting(hidden, clock.stamp()), by))
+            elif state.removal:
+                home.servers.forget(state.name)
+                home.audit.append("removal-accepted", state.name, by=by)
         return accepted
 
 
-def _store(home: Home, record: ServerState, by: str | None) -> ServerState:
-    assert record.baseline
-    home.servers.save_baseline(record.name, record.baseline)
-    home.servers.save_seen(record)
-    excluded = sorted(record.baseline.excluded)
-    home.audit.append("accepted", record.name, fingerprint=record.fingerprint, excluded=excluded, by=by)
-    return record
+def _store(home: Home, state: ServerState, by: str | None) -> ServerState:
+    assert state.baseline
+    home.servers.save_baseline(state.name, state.baseline)
+    home.servers.save_seen(state)
+    excluded = sorted(state.baseline.excluded)
+    home.audit.append("accepted", state.name, fingerprint=state.fingerprint, excluded=excluded, by=by)
+    return state
 
 
-def _resolve(tools: Collection[str], records: list[ServerState]) -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {record.name: set() for record in records}
+def _resolve(tools: Collection[str], states: list[ServerState]) -> dict[str, set[str]]:
+    """Return the tools that `TOOL` or `SERVER/TOOL` names stand for, by server. Raises if one names no tool."""
+    found: dict[str, set[str]] = {state.name: set() for state in states}
     for wanted in tools:
         matches = [
-            (record.name, tool)
-            for record in records
-            for snapshot in record.current
+            (state.name, tool)
+            for state in states
+            for snapshot in state.current
             for tool in snapshot.tools
-            if wanted in (tool, f"{record.name}/{tool}")
+            if wanted in (tool, f"{state.name}/{tool}")
         ]
         if not matches:
             raise UsageError(f"nothing was accepted: there is no tool named {wanted!r}")
@@ -88,11 +89,11 @@ def forget(home: Home, name: str, *, by: str | None = None) -> bool:
     """Drop a server. Returns whether that blocks the rest of its group until the user accepts the removal."""
     with home.database.transaction(durable=True):
         overview = Overview.read(home)
-        record = overview.select(name)[0]
-        group, removal = overview.config.server(name).group, record.removal
-        if group and (record.baseline or record.invalid):
-            tools = {tool for snapshot in record.current for tool in snapshot.tools}
-            others = (other for other in overview.records.values() if other.present and other is not record)
+        state = overview.select(name)[0]
+        group, removal = overview.config.server(name).group, state.removal
+        if group and (state.baseline or state.invalid):
+            tools = {tool for snapshot in state.current for tool in snapshot.tools}
+            others = (other for other in overview.records.values() if other.present and other is not state)
             if any(overview.config.server(other.name).group == group for other in others):
                 removal = Removal(group, tuple(sorted(tools)))
         home.servers.forget(name, removal)

@@ -23,7 +23,7 @@ _MEND_THE_STORE = "if it is damaged, run `etdi store recover`; otherwise free it
 
 
 def findings(home: Home) -> dict[str, str]:
-    """Each problem with its fix. One bad file can stop several searches, and is reported once."""
+    """Return each problem with its fix. A bad file that stops several searches is reported once."""
     features = Features(home)
     searches: list[Callable[[], Iterable[Finding]]] = [
         partial(_of_home, home),
@@ -76,7 +76,7 @@ def _waiting_reviews(home: Home) -> Iterator[Finding]:
 
 
 def _denied_calls(home: Home, reported: dict[str, str]) -> list[Finding]:
-    """What else denies calls, where no feature has named it with a better fix."""
+    """Return what else denies calls, unless a feature has `reported` it already with a better fix."""
     return [
         (f"calls to {name} are denied ({problem.code}): {problem.reason}", f"etdi review {shlex.quote(name)}")
         for name, found in problems(home, Overview.read(home)).items()

@@ -16,13 +16,13 @@ Piece = tuple[Literal["same", "old", "new"], str]
 
 
 class Group(Struct, frozen=True):
-    """Changes that are one change, made in several places."""
+    """Changes that are the same change, made in several places."""
 
     changes: list[Change]
 
     @property
     def field(self) -> str:
-        """The shared path, or else the shared last step."""
+        """The path that the changes share, or else the last step of their paths."""
         paths = {change.path for change in self.changes}
         return paths.pop() if len(paths) == 1 else "/…/" + self.changes[0].path.rpartition("/")[2]
 
@@ -32,7 +32,7 @@ class Group(Struct, frozen=True):
 
 
 def grouped(changes: list[Change]) -> list[Group]:
-    """Only a removal may be grouped across different values: all text that is new gets shown."""
+    """Group equal changes. Only removals are grouped across different values, so that all new text is shown."""
     groups: dict[str, list[Change]] = {}
     for change in changes:
         if not change.path:
@@ -48,9 +48,10 @@ def grouped(changes: list[Change]) -> list[Group]:
 
 
 def words(old: str, new: str) -> list[Piece]:
+    """Compare two texts word by word, and return pieces that are in both, only in the old, or only in the new."""
     before, after = _WORD.findall(old), _WORD.findall(new)
-    start = _shared(before, after)
-    end = _shared(before[start:][::-1], after[start:][::-1])
+    start = _common_start(before, after)
+    end = _common_start(before[start:][::-1], after[start:][::-1])
     head, tail = before[:start], before[len(before) - end :]
     before, after = before[start : len(before) - end], after[start : len(after) - end]
     pieces: list[Piece] = [("same", "".join(head))]
@@ -69,6 +70,7 @@ def words(old: str, new: str) -> list[Piece]:
     return [piece for piece in pieces if piece[1]]
 
 
-def _shared(first: list[str], second: list[str]) -> int:
+def _common_start(first: list[str], second: list[str]) -> int:
+    """Return how many words the two lists start with in common."""
     pairs = enumerate(zip(first, second, strict=False))
     return next((place for place, (a, b) in pairs if a != b), min(len(first), len(second)))

@@ -14,15 +14,18 @@ from etdi.core.jsontext import Object
 VERSION = 1
 
 
-def dump(records: list[ServerState]) -> str:
-    """Sorted and without times, so that the file changes only when definitions do. It holds no command."""
+def dump(states: list[ServerState]) -> str:
+    """Return the lock file's text. It holds no command.
+
+    It is sorted and has no times, so that it changes only when definitions do.
+    """
     servers = {
-        record.name: {
-            "accepted": [_entry(entry) for entry in record.baseline.accepted],
-            "excluded": sorted(record.baseline.excluded),
+        state.name: {
+            "accepted": [_entry(entry) for entry in state.baseline.accepted],
+            "excluded": sorted(state.baseline.excluded),
         }
-        for record in records
-        if record.baseline
+        for state in states
+        if state.baseline
     }
     return json.dumps({"version": VERSION, "servers": servers}, indent=2, sort_keys=True) + "\n"
 
@@ -34,6 +37,7 @@ def _entry(entry: Accepted) -> Object:
 
 
 def load(path: Path) -> dict[str, Baseline]:
+    """Read a lock file, and return each server's baseline. Raises `ConfigError`."""
     try:
         lock = json.loads(path.read_bytes())
         if lock["version"] != VERSION:

@@ -10,7 +10,7 @@ from etdi.store.home import Home
 
 
 def notes(home: Home, state: ServerState) -> list[ReviewNote]:
-    """The notes on signatures, which say who the server is, and then the others from the most serious down."""
+    """Return the notes on signatures, which say who the server is, and then the others from the most serious down."""
     server = ServerUnderReview(state.name, home.generation(), state)
     found = [note for feature in Features(home) for note in feature.notes(server)]
     return sorted(found, key=lambda note: (note.topic != "signature", get_args(Level).index(note.level)))

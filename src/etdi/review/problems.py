@@ -13,7 +13,7 @@ from etdi.store.home import Home
 
 
 def problems(home: Home, overview: Overview) -> dict[str, list[Problem]]:
-    """The problems of each server. This writes to the store, to see that it can."""
+    """Return the problems of each server. This writes to the store, to see that it can."""
     of_store, features, generation = _store_problems(home), Features(home), home.generation()
     found = {}
     for name, state in overview.records.items():
@@ -24,7 +24,7 @@ def problems(home: Home, overview: Overview) -> dict[str, list[Problem]]:
 
 
 def faults(found: dict[str, list[Problem]]) -> dict[Problem, list[str]]:
-    """Each problem that is more than a waiting review, with the servers that have it."""
+    """Return each problem that is more than a waiting review, with the servers that have it."""
     servers: dict[Problem, list[str]] = {}
     for name, own in found.items():
         for problem in own:
@@ -34,7 +34,7 @@ def faults(found: dict[str, list[Problem]]) -> dict[Problem, list[str]]:
 
 
 def _store_problems(home: Home) -> list[Problem]:
-    """No call is allowed without its audit record, so a store that is locked or full denies all."""
+    """Report a store that is locked or full. That denies all calls, as none is allowed without its audit record."""
     try:
         home.database.check_writable()
     except StoreError as error:
@@ -43,7 +43,7 @@ def _store_problems(home: Home) -> list[Problem]:
 
 
 def _comparisons(overview: Overview, state: ServerState) -> list[Comparison]:
-    """What a gateway would find for each distinct list that was last recorded."""
+    """Return what a gateway would find for each distinct list that was last recorded."""
     seen = {current.digest: LiveLists(view, current) for view, _, current in state.comparisons()}
     if not seen:
         seen = {snapshot.digest: LiveLists(PLAIN_VIEW, snapshot) for snapshot in state.accepted[-1:]}

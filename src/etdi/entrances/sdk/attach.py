@@ -40,6 +40,8 @@ class Credentials:
 
 
 class Attacher:
+    """Adds the manifest at `path`, and a token got with `credentials`, to a server's results. Both are optional."""
+
     def __init__(self, path: str | os.PathLike[str] | None, credentials: Credentials | None) -> None:
         # A server has no manifest until `etdi sign` has listed it.
         first = os.environ.get(PARENT_VARIABLE) == manifest.SIGNER and not Path(path or "").exists()
@@ -52,7 +54,7 @@ class Attacher:
             self._tokens = TokenSource(**vars(credentials))
 
     def to(self, method: str, result: Object) -> Object:
-        """Returns the result to send for one of `METHODS`. With credentials, `tools/list` may wait on the network."""
+        """Return the result to send for one of `METHODS`. With credentials, `tools/list` may wait on the network."""
         kind = _LISTS.get(method)
         if kind is None:
             return self._greeting(result)
@@ -76,6 +78,7 @@ class Attacher:
         return {**result, "instructions": instructions} if instructions else result
 
     def _note_prompts(self, page: list[Any], *, last_page: bool) -> None:
+        """Collect the prompts' names page by page, and compare them with the manifest's after the last."""
         if self._aligner is None:
             return
         for prompt in page:

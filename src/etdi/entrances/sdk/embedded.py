@@ -40,6 +40,7 @@ def request_of(method: str, params: Mapping[str, Any]) -> Request:
 
 
 def reply_of(outcome: Object | MCPError) -> Reply:
+    """Turn a result or an error of the SDK's into the relay's form."""
     if isinstance(outcome, MCPError):
         return Reply(outcome.error.model_dump_json(exclude_none=True).encode(), is_error=True)
     return Reply(jsontext.quick(outcome))
@@ -54,13 +55,17 @@ def result_of(reply: Reply) -> Object:
 
 
 class EmbeddedConnection:
-    """It is its own connection's link. `ask` carries etdi's own requests, such as its lists, to the server."""
+    """A `Connection` whose host and server are both reached by function calls. This object is also its `Link`.
+
+    An application's request is sent with the function given to `serve`. `send_own` sends the requests that etdi makes
+    itself, such as its lists.
+    """
 
     def __init__(
-        self, gate: Gate, running: RunningServer, ask: Send, caller: Caller, approver: Approver | None = None
+        self, gate: Gate, running: RunningServer, send_own: Send, caller: Caller, approver: Approver | None = None
     ) -> None:
         self.remote = "url" in running.source
-        self._ask, self._caller = ask, caller
+        self._send_own = send_own
         route = Route(running, self)
         self.connection = Connection(
             gate, lambda: route, self._to_application, caller, approver=approver, is_embedded=True
@@ -102,7 +107,10 @@ class EmbeddedConnection:
             self.connection.tick()
 
     def _to_application(self, line: bytes) -> None:
-        """A middleware can only answer the request that it was given, so the relay's other messages are dropped."""
+        """Hand a reply to the request that waits for it.
+
+        The relay's other messages are dropped, as a middleware can only answer the request that it was given.
+        """
         if isinstance(found := classify(line), ServerReply) and found.id in self._inboxes:
             self._inboxes[found.id].put_nowait(found.reply)
 
@@ -123,8 +131,9 @@ class EmbeddedConnection:
             self.connection.spawn(self._carry(request, method, params))
 
     async def _carry(self, request: Id, method: str, params: Object) -> None:
+        """Send a request of etdi's own, and give the relay its outcome."""
         try:
-            self._receiver.receive(reply_of(await self._ask(method, params)).to(request))
+            self._receiver.receive(reply_of(await self._send_own(method, params)).to(request))
         except MCPError as error:
             self._receiver.receive(reply_of(error).to(request))
         except ValidationError:
@@ -133,10 +142,10 @@ class EmbeddedConnection:
             self._receiver.lost(request, f"the server cannot be asked ({type(error).__name__})")
 
     def throttle(self, paused: bool) -> None:
-        """Each request has one answer, so nothing piles up."""
+        """Do nothing: each request has one answer, so nothing piles up."""
 
     def interrupt(self) -> None:
-        """The application owns the server."""
+        """Do nothing: the application owns the server."""
 
     async def close(self, seconds: float) -> None:
-        """The application owns the server."""
+        """Do nothing: the application owns the server."""

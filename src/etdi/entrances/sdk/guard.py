@@ -41,7 +41,7 @@ _listing: ContextVar[int] = ContextVar("etdi_listing", default=0)  # the session
 
 
 class Guard:
-    """Put it last in `Client(middleware=[...])`, so that what it checks is what is sent.
+    """Guards a client's use of one server. Put it last in `Client(middleware=[...])`, so it checks what is sent.
 
     `name` is your name for the server. `origin` is the URL or package URL that you connect to. `review` and `approve`
     ask a person, and return True for yes; without them, the `etdi` command and the console do.
@@ -99,8 +99,11 @@ class Guard:
 
     def _connection(self, session: ClientSession) -> EmbeddedConnection:
         if session not in self._connections:
-            ask, approver = partial(_ask, weakref.ref(session)), self._ask_for_approval if self._approve else None
-            self._connections[session] = EmbeddedConnection(self._gate, self._running, ask, self._caller, approver)
+            send_own, approver = (
+                partial(_send_own, weakref.ref(session)),
+                self._ask_for_approval if self._approve else None,
+            )
+            self._connections[session] = EmbeddedConnection(self._gate, self._running, send_own, self._caller, approver)
         return self._connections[session]
 
     async def _offer_review(self, embedded: EmbeddedConnection) -> bool:
@@ -127,7 +130,10 @@ class Guard:
         return await self._approve(questions.approval_of(pending)) is True if self._may_ask() else None
 
     def _may_ask(self) -> bool:
-        """A tool must not answer for the user, nor a script where the configuration asks for a terminal."""
+        """Whether the application's callbacks may answer for the user.
+
+        A tool's may not, and a script's may not where the configuration asks for a terminal.
+        """
         at_terminal = sys.stdin is not None and sys.stdin.isatty()
         needs_terminal = self._gate.home.config().server(self._gate.name).confirm == "terminal"
         return not self._caller.is_tool and (at_terminal or not needs_terminal)
@@ -143,7 +149,8 @@ def _may_need_review(embedded: EmbeddedConnection) -> bool:
     return comparison is None or comparison.current is None or comparison.waiting
 
 
-async def _ask(reference: "weakref.ref[ClientSession]", method: str, params: Object) -> Object:
+async def _send_own(reference: "weakref.ref[ClientSession]", method: str, params: Object) -> Object:
+    """Send a request of etdi's own on the application's session, past this middleware."""
     session = reference()
     assert session
     before = _listing.set(id(session))

@@ -26,7 +26,9 @@ from etdi.wire.messages import identity_of, member
 
 
 @dataclass(frozen=True)
-class _Running:
+class _CurrentCall:
+    """The request that the server is handling in this task, with the call token that it came with."""
+
     token: str | None
     send: Send  # to this server, from inside it
 
@@ -37,7 +39,7 @@ class _Running:
             return reply_of(error)
 
 
-_running: ContextVar[_Running | None] = ContextVar("etdi_call", default=None)
+_running: ContextVar[_CurrentCall | None] = ContextVar("etdi_call", default=None)
 
 
 class Provider:
@@ -55,7 +57,7 @@ class Provider:
         _pass_tokens_on()
 
     def install(self, server: Any) -> None:
-        """For an `MCPServer`, a low-level `Server` or a `FastMCP`."""
+        """Add this middleware to an `MCPServer`, a low-level `Server` or a `FastMCP`."""
         # fastmcp's own middleware sees tools before they take the form that is sent, and so signed.
         getattr(server, "_mcp_server", server).middleware.append(self)
 
@@ -76,7 +78,7 @@ class Provider:
             return cast(Object, await self(inner.with_meta(identity_of(meta) | member(params, "_meta")), call_next))
 
         token = meta.get(CALL_TOKEN)
-        before = _running.set(_Running(token if isinstance(token, str) else None, send))
+        before = _running.set(_CurrentCall(token if isinstance(token, str) else None, send))
         try:
             return await call_next(context)
         finally:
@@ -115,7 +117,10 @@ def _own_gate(server: str) -> Gate:
 
 @functools.cache
 def _pass_tokens_on() -> None:
-    """The SDK has no hook for all clients of a process, so this wraps the methods that they all use servers by."""
+    """Make every SDK client of this process send the running call's token with its own requests.
+
+    The SDK has no hook for all clients of a process, so this wraps the methods of `ClientSession`, once.
+    """
     for name in ("call_tool", "read_resource", "get_prompt", "subscribe_resource"):
         setattr(ClientSession, name, _with_token(getattr(ClientSession, name)))
 

@@ -20,7 +20,7 @@ from etdi.wire.messages import Id, as_id
 
 
 def publish(attacher: Attacher, command: Sequence[str], env: Mapping[str, str]) -> int:
-    """Returns the server's exit status."""
+    """Run the server and relay its lines until it exits. Returns its exit status."""
     program = shutil.which(command[0]) or command[0]  # Windows does not find `npx.cmd` by the name `npx`
     try:
         server = subprocess.Popen([program, *command[1:]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
@@ -44,6 +44,7 @@ def publish(attacher: Attacher, command: Sequence[str], env: Mapping[str, str]) 
 
 
 def _pass_requests(requests: IO[bytes], server: IO[bytes], pending: dict[Id | None, str]) -> None:
+    """Copy the client's lines to the server, and note in `pending` the requests whose results get signatures."""
     with suppress(OSError), server:
         for line in requests:
             parts = envelopes.members(line) or {}
@@ -54,6 +55,7 @@ def _pass_requests(requests: IO[bytes], server: IO[bytes], pending: dict[Id | No
 
 
 def _attached(line: bytes, pending: dict[Id | None, str], attacher: Attacher) -> bytes:
+    """Return a server's line, with the manifest's part added if it answers a pending request."""
     found = classify(line)
     if not isinstance(found, ServerReply) or (method := pending.pop(found.id, None)) is None or found.reply.is_error:
         return line

@@ -36,9 +36,10 @@ class Approval:
     text: str
 
 
-def review_of(home: Home, record: ServerState) -> Review:
-    changes, found = diff.of_record(record), notes(home, record)
-    lines = [f"{record.name}: {record.state.value}"]
+def review_of(home: Home, state: ServerState) -> Review:
+    """Describe a server that waits for review, for the application's callback."""
+    changes, found = diff.of_record(state), notes(home, state)
+    lines = [f"{state.name}: {state.state.value}"]
     for note in found:
         about = f" [{', '.join(note.tools)}]" if note.tools else ""
         lines += [visible(f"{note.level}: {note.text}{about}"), *(f"  {visible(s)}" for s in note.quoted.splitlines())]
@@ -47,7 +48,7 @@ def review_of(home: Home, record: ServerState) -> Review:
         sides = {"old": change.old, "new": change.new}
         lines += [f"  {side}: {visible_json(value)}" for side, value in sides.items() if value is not None]
     text = "\n".join([*lines, CAVEAT])
-    return Review(record.name, record.fingerprint, list(map(asdict, changes)), list(map(asdict, found)), text)
+    return Review(state.name, state.fingerprint, list(map(asdict, changes)), list(map(asdict, found)), text)
 
 
 def approval_of(pending: Pending) -> Approval:

@@ -1,4 +1,8 @@
-"""Several senders on one connection. Their ids and progress tokens may be equal, so each request gets an alias."""
+"""Letting several senders use one connection.
+
+Two senders may choose the same request id or progress token. So each request is sent on under a number of its own, its
+alias, and whatever comes back under that number is given the sender's id or token again.
+"""
 
 import itertools
 from typing import Generic, TypeVar
@@ -16,12 +20,16 @@ T = TypeVar("T")
 
 
 class Routed(Struct, Generic[T], frozen=True):
+    """A server's message, rewritten for the sender whom it concerns."""
+
     sender: T
     line: bytes  # with the sender's own id or token
     reply: Reply | None = None
 
 
 class Aliases(Generic[T]):
+    """The open requests of one connection, by alias. `T` is whatever identifies a sender."""
+
     def __init__(self) -> None:
         self.open: dict[int, tuple[T, Request]] = {}
         self._numbers = itertools.count(1)
@@ -36,7 +44,7 @@ class Aliases(Generic[T]):
         return alias, replace(request, id=alias, line=line)
 
     def cancel(self, alias: int) -> bytes | None:
-        """The line to send on, unless the request has been answered."""
+        """Forget a request, and return the notification that cancels it. Returns None if it has been answered."""
         return encode({"method": CANCELLED, "params": {"requestId": alias}}) if self.open.pop(alias, None) else None
 
     def route(self, message: ServerReply | ServerMessage) -> Routed[T] | None:
@@ -69,7 +77,7 @@ class Aliases(Generic[T]):
 
 
 def replaced(data: bytes, path: tuple[str, ...], value: object) -> bytes:
-    """`data` with `value` in place of the member at `path`, if it has one. Every other value keeps its bytes."""
+    """Return `data` with `value` in place of the member at `path`, if it has one. Other values keep their bytes."""
     if not path:
         return jsontext.quick(value)
     parts = envelopes.members(data)

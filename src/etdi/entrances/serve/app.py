@@ -26,6 +26,7 @@ log = logging.getLogger("etdi")
 
 
 def application(home: Home, settings: Serve, endpoint: Endpoint, metrics: Metrics) -> Starlette:
+    """Build the ASGI application: the MCP endpoint, its OAuth metadata, the health checks and the metrics."""
     scrapers = [ipaddress.ip_network(network) for network in settings.metrics_from]
 
     async def metadata(request: Request) -> Response:
@@ -39,14 +40,14 @@ def application(home: Home, settings: Serve, endpoint: Endpoint, metrics: Metric
         return JSONResponse({"status": "ok"})
 
     async def readiness(_request: Request) -> Response:
-        """A server that is down does not count: it is no reason to take the others away."""
+        """Check the configuration and the store. One server that is down is no reason to turn away all traffic."""
         if endpoint.stopping:
             return JSONResponse({"status": "stopping"}, 503)
         home.config()
         await asyncio.to_thread(home.database.revision)
         return JSONResponse({"status": "ready"})
 
-    async def measures(request: Request) -> Response:
+    async def read_metrics(request: Request) -> Response:
         headers = inbound.read_headers(request.headers.raw)
         if not _address(inbound.host_name(headers.get("host", ""))):  # a scraper names a replica by its address
             endpoint.site.check(headers)
@@ -68,7 +69,7 @@ def application(home: Home, settings: Serve, endpoint: Endpoint, metrics: Metric
             Route(METADATA + "/servers/{name}/mcp", metadata),
             Route("/healthz", health),
             Route("/readyz", readiness),
-            Route("/metrics", measures),
+            Route("/metrics", read_metrics),
         ],
         middleware=[cors] if settings.allowed_origins else [],
         exception_handlers={Refusal: _failed, EtdiError: _failed},

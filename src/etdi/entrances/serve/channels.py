@@ -1,4 +1,8 @@
-"""One user's connection to one server. It sorts what its session says into the streams of that user's requests."""
+"""A user's connection to one server, in either protocol era.
+
+The relay writes one sequence of lines, as it would to a host on stdio. Over HTTP, each request has a response of its
+own. A channel hands requests to the relay, and sorts the relay's lines into the streams of those responses.
+"""
 
 import itertools
 import time
@@ -26,30 +30,34 @@ _ANSWERED_STREAMS = 8
 
 
 class Channel(ABC):
+    """What the channels of both eras have in common. With `hides_roots`, the server never learns the host's roots."""
+
     def __init__(self, gate: Gate, find_route: FindRoute, owner: Caller, *, hides_roots: bool) -> None:
-        self.connection = Connection(gate, find_route, self._sort, owner)
+        self.connection = Connection(gate, find_route, self._from_relay, owner)
         self._hides_roots = hides_roots
-        self.visitors = 0  # HTTP requests that are open
+        self.open_requests = 0  # over HTTP
         self.last_used = time.monotonic()
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        self.visitors += 1
+        """Count an HTTP request as open, so that the pool does not end the channel as idle."""
+        self.open_requests += 1
         try:
             yield
         finally:
-            self.visitors -= 1
+            self.open_requests -= 1
             self.last_used = time.monotonic()
 
     @property
     def is_working(self) -> bool:
-        """Whether a request is running that no open HTTP request stands for."""
+        """Whether a request is still running, even though its HTTP connection may have closed."""
         return False
 
     def close(self) -> None:
         self.connection.ended.set()
 
-    def _sort(self, line: bytes) -> None:
+    def _from_relay(self, line: bytes) -> None:
+        """Take a line that the relay has for the host."""
         message = classify(line)
         if isinstance(message, ServerMessage) and self._hides_roots and message.method.casefold() == roots.LIST:
             self._refuse(message, "this host's roots are not on the server's machine")
@@ -57,10 +65,11 @@ class Channel(ABC):
             self._to_user(line, message)
 
     def _refuse(self, message: ServerMessage, reason: str) -> None:
+        """Answer a server's request with an error, in the host's place."""
         if message.id is not None:
             self.connection.receive(replies.error(messages.METHOD_NOT_FOUND, reason).to(message.id))
 
-    def _passable(self, request: Request) -> Request:
+    def _for_server(self, request: Request) -> Request:
         return roots.without_roots(request) if self._hides_roots else request
 
     @abstractmethod
@@ -68,11 +77,11 @@ class Channel(ABC):
 
     @abstractmethod
     def request(self, request: Request, sender: Sender) -> Stream:
-        """The stream, which has a reader, of the answer."""
+        """Hand a request to the relay, and return the stream of its answer, with a reader attached."""
 
     @abstractmethod
     def left(self, stream: Stream) -> None:
-        """The stream's reader has gone, whether or not it read to the end."""
+        """Take note that the stream's reader has gone, whether or not it read to the end."""
 
     @abstractmethod
     def stop_listening(self) -> None:
@@ -80,7 +89,7 @@ class Channel(ABC):
 
 
 class Stateless(Channel):
-    """For 2026-07-28. All hosts of one user share it, as the protocol has no sessions."""
+    """A channel for 2026-07-28. All hosts of one user share it, as that protocol has no sessions."""
 
     def __init__(self, gate: Gate, find_route: FindRoute, owner: Caller, *, hides_roots: bool) -> None:
         super().__init__(gate, find_route, owner, hides_roots=hides_roots)
@@ -91,12 +100,12 @@ class Stateless(Channel):
     def request(self, request: Request, sender: Sender) -> Stream:
         stream = Stream()
         stream.attach()
-        self._alias_of[stream], aliased = self._aliases.add(stream, self._passable(request))
+        self._alias_of[stream], aliased = self._aliases.add(stream, self._for_server(request))
         self.connection.receive_parsed(aliased, sender)
         return stream
 
     def left(self, stream: Stream) -> None:
-        """In this era, closing the stream is how a host cancels."""
+        """Cancel the request if it is still open. In this era, closing the stream is how a host cancels."""
         if line := self._aliases.cancel(self._alias_of.pop(stream, 0)):
             self.connection.receive(line)
 
@@ -121,15 +130,17 @@ class Stateless(Channel):
 
 
 class Stateful(Channel):
-    """A session of the older era: one `initialize`, and streams that outlive their connections."""
+    """A channel for one session of the older era. It has one `initialize`, and its streams can be resumed."""
 
     def __init__(self, gate: Gate, find_route: FindRoute, owner: Caller, *, hides_roots: bool) -> None:
         super().__init__(gate, find_route, owner, hides_roots=hides_roots)
-        self.primes = False  # hosts before 2025-11-25 fail on an event with no data
+        # Whether a stream opens with an empty event, whose id lets the host resume it. Hosts before 2025-11-25 fail
+        # on an event with no data.
+        self.primes = False
         self._names = map(str, itertools.count())
         self._general = Stream(next(self._names))
         self._streams = {self._general.name: self._general}  # those that can be resumed
-        # An answer may have been written to a connection that was dead already.
+        # The last few finished streams can be resumed too, as an answer may have been written to a dead connection.
         self._answered: deque[Stream] = deque(maxlen=_ANSWERED_STREAMS)
         self._open: dict[Id, tuple[Stream, Request]] = {}
         self.connection.on_hang_up = self._hang_up
@@ -145,10 +156,11 @@ class Stateful(Channel):
         stream.attach()
         self._streams[stream.name] = stream
         self._open[request.id] = stream, request
-        self.connection.receive_parsed(self._passable(request), sender)
+        self.connection.receive_parsed(self._for_server(request), sender)
         return stream
 
     def tell(self, message: Notification | Response, sender: Sender) -> None:
+        """Hand the relay a message that gets no answer. A cancellation also ends its request's stream."""
         if not (self._hides_roots and isinstance(message, Notification) and message.method == roots.CHANGED):
             self.connection.receive_parsed(message, sender)
         if isinstance(message, Notification) and message.method == CANCELLED:
@@ -158,7 +170,10 @@ class Stateful(Channel):
                 self._forget_unclaimed()
 
     def listen(self, last_event: str | None) -> Stream:
-        """For a GET. The newer connection wins, as the older may be dead without anyone knowing."""
+        """Return the stream for a GET: the general one, or the one to resume after `last_event`.
+
+        The new reader replaces any older one, whose connection may be dead without anyone knowing.
+        """
         name, _, number = (last_event or "").partition("-")
         if last_event is None:
             self._general.attach()
@@ -170,7 +185,7 @@ class Stateful(Channel):
         return stream
 
     def left(self, stream: Stream) -> None:
-        """In this era a request runs on, and its answer waits to be fetched."""
+        """Retire a stream that was read to its end. Any other request runs on, and its answer waits to be fetched."""
         if stream.ended and not stream.unread and stream.name in self._streams:
             self._answered.append(self._streams.pop(stream.name))
 
@@ -187,12 +202,15 @@ class Stateful(Channel):
                 self._forget_unclaimed()
 
     def _hang_up(self, request: Id) -> None:
-        """A server that will not hold a connection through a long call is passed on as it is: the host polls."""
+        """Close the host's HTTP response, as the remote server has closed its own. The host then polls for the rest."""
         if self.primes and request in self._open:
             self._open[request][0].hang_up()
 
     def _stream_for(self, message: ServerMessage) -> Stream:
-        """Only progress names its request. The rest goes where the host is most likely to be reading."""
+        """Choose the stream for a request or a notification of the server's.
+
+        Only progress names the request that it belongs to. The rest goes where the host is most likely to be reading.
+        """
         method = message.method
         if method == "notifications/progress":
             token = envelopes.value((envelopes.members(message.params or b"") or {}).get("progressToken"))
@@ -205,6 +223,7 @@ class Stateful(Channel):
         return next((stream for stream in choices if stream.reader), choices[0])
 
     def _forget_unclaimed(self) -> None:
+        """Drop the oldest answers that no host has come back for, once there are too many or they are too large."""
         unclaimed = [stream for stream in self._streams.values() if stream.ended and not stream.reader]
         size = sum(stream.size for stream in unclaimed)
         while len(unclaimed) > _UNCLAIMED_STREAMS or (len(unclaimed) > 1 and size > limits.LINE_BYTES):

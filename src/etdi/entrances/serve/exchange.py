@@ -19,18 +19,23 @@ _RETRY_MILLISECONDS = 500
 _EVENT_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
 
 
-class Left(Exception):
+class ClientLeft(Exception):
     """The client has closed the connection."""
 
 
 class HttpExchange:
-    def __init__(self, receive: Receive, send: Send, visit: RequestLog) -> None:
-        self._receive, self._send, self.visit = receive, send, visit
+    """Reads one request's body, and writes its response as a whole or as server-sent events."""
+
+    def __init__(self, receive: Receive, send: Send, request_log: RequestLog) -> None:
+        self._receive, self._send, self.request_log = receive, send, request_log
         self.started = False
         self.size = 0  # of the body, so far
 
     async def read(self, declared: str, limit: int, seconds: float, hold: Callable[[int], None]) -> bytes:
-        """The body. It may take `seconds`, and longer while it keeps coming. `hold` is told each piece's size."""
+        """Read the body, up to `limit` bytes. `declared` is its Content-Length, and `hold` is told each piece's size.
+
+        It may take `seconds`, and longer while it keeps coming at a fair pace.
+        """
         too_large = Refusal(413, f"the body is over {limit} bytes (serve.max_body_bytes)")
         if declared.isdecimal() and int(declared) > limit:
             raise too_large
@@ -42,7 +47,7 @@ class HttpExchange:
                 while True:
                     event = await self._receive()
                     if event["type"] != "http.request":
-                        raise Left
+                        raise ClientLeft
                     pieces.append(event["body"])
                     self.size += len(event["body"])
                     hold(len(event["body"]))
@@ -60,32 +65,32 @@ class HttpExchange:
         await self._send({"type": "http.response.body", "body": body})
 
     async def _start(self, status: int, headers: dict[str, str]) -> None:
-        self.started, self.visit.status = True, status
+        self.started, self.request_log.status = True, status
         lines = [(name.encode(), value.encode()) for name, value in {"Cache-Control": "no-store", **headers}.items()]
         await self._send({"type": "http.response.start", "status": status, "headers": lines})
 
-    def follow(self, stream: Stream) -> "StreamReader":
-        """For a stream that has just been given a reader, once the body has been read."""
+    def reader_of(self, stream: Stream) -> "StreamReader":
+        """Start reading a stream that has just been attached. Call this only after the body has been read."""
         return StreamReader(stream, asyncio.ensure_future(self._disconnect()))
 
     async def _disconnect(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
 
-    async def events(self, follower: "StreamReader", *, prime: bool = False, until: float = math.inf) -> None:
+    async def events(self, reader: "StreamReader", *, prime: bool = False, until: float = math.inf) -> None:
         """Send the stream as server-sent events: to its end, or `until` a time, or until its reader is replaced."""
-        stream = follower.stream
+        stream = reader.stream
         await self._start(200, _EVENT_HEADERS)
         text = b""
         if prime:
             text = b"id: %b-%d\nretry: %d\ndata: \n\n" % (stream.name.encode(), stream.taken, _RETRY_MILLISECONDS)
-        while follower.reading and time.time() < until:
+        while reader.reading and time.time() < until:
             text += b"".join(_event(stream.name, number, line) for number, line in stream.take())
             if stream.ended or stream.hung_up:
                 break
             await self._send({"type": "http.response.body", "body": text or b":\n\n", "more_body": True})
             text = b""
-            await follower.wait(min(KEEP_ALIVE_SECONDS, until - time.time()))
+            await reader.wait(min(KEEP_ALIVE_SECONDS, until - time.time()))
         await self._send({"type": "http.response.body", "body": text})
 
 
@@ -95,7 +100,7 @@ def _event(stream: str, number: int, line: bytes) -> bytes:
 
 
 class StreamReader:
-    """A stream's reader, until the client leaves or another reader takes over."""
+    """Reads a stream, until the client leaves or another reader takes over."""
 
     def __init__(self, stream: Stream, disconnect: "asyncio.Future[None]") -> None:
         self.stream, self._news, self._disconnect = stream, stream.reader, disconnect
@@ -106,7 +111,7 @@ class StreamReader:
         return self._news is not None and self.stream.reader is self._news
 
     async def wait(self, seconds: float | None) -> None:
-        """Until there is something to send, at the latest."""
+        """Wait until the stream has something to send or has ended, for `seconds` at most."""
         if self._news and self.reading and self.stream.is_quiet:
             self._news.clear()
             with suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""What a request's headers must say, of where it comes from and of its body."""
+"""The checks on a request's HTTP headers: where it comes from, what its body is, and whether the two agree."""
 
 from collections.abc import Iterable
 from urllib.parse import urlsplit
@@ -23,6 +23,7 @@ _STATUS = {messages.METHOD_NOT_FOUND: 404, HEADER_MISMATCH: 400, -32021: 400, me
 
 
 def read_headers(lines: Iterable[tuple[bytes, bytes]]) -> Headers:
+    """Collect the headers by name. Raises `Refusal` if one that a decision rests on is repeated."""
     headers: Headers = {}
     for raw_name, raw_value in lines:
         name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
@@ -42,7 +43,10 @@ def host_name(authority: str) -> str:
 
 
 class Site:
-    """The gateway's own names. A page that reaches it under another name has rebound that name in DNS."""
+    """The host names and origins under which the gateway may be reached.
+
+    A web page that reaches it under any other name has pointed its own name at the gateway (DNS rebinding).
+    """
 
     def __init__(self, url: str, settings: Serve) -> None:
         names = ("localhost", "127.0.0.1", "[::1]", urlsplit(url).netloc, *settings.allowed_hosts)
@@ -63,6 +67,7 @@ def accepts(headers: Headers, media_type: str) -> bool:
 
 
 def check_media(headers: Headers) -> None:
+    """Raise `Refusal` unless the body is plain JSON, and the client accepts both kinds of response."""
     if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise Refusal(415, "the body must be application/json")
     if headers.get("content-encoding", "identity").lower() != "identity":
@@ -72,12 +77,16 @@ def check_media(headers: Headers) -> None:
 
 
 def is_stateless(headers: Headers, message: Request | Notification | Response | None = None) -> bool:
-    """Either the header or the body is enough, so that neither can keep the other from being checked."""
+    """Whether a request belongs to the stateless era.
+
+    It is enough that the header or the body says so. Otherwise one of them could keep the other from being checked.
+    """
     named = headers.get(VERSION)
     return (named is not None and named not in SESSION_VERSIONS) or (isinstance(message, Request) and message.stateless)
 
 
 def check_stateless(headers: Headers, request: Request) -> None:
+    """Raise `Refusal` unless a stateless request names a supported version, and its headers repeat its body."""
     version = request.meta.get(messages.VERSION)
     if not (isinstance(version, str) and isinstance(request.meta.get(messages.CAPABILITIES), dict)):
         reason = f"params._meta needs {messages.VERSION} and {messages.CAPABILITIES}"
@@ -94,4 +103,5 @@ def check_stateless(headers: Headers, request: Request) -> None:
 
 
 def stateless_status(error_code: int | None) -> int:
+    """Return the HTTP status for a reply with this JSON-RPC error code, or with none."""
     return _STATUS.get(error_code or 0, 200)

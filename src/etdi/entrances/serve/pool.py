@@ -35,7 +35,7 @@ _STDERR_CHARACTERS = 4000  # of one read
 
 
 class Key(Struct, frozen=True):
-    """A session id is no secret of the user's: it leads to a channel only together with the user."""
+    """Names a channel. A session id finds one only together with its user, so a stolen id is of no use to another."""
 
     server: str
     user: str
@@ -52,6 +52,8 @@ class _OpenChannel(Struct):
 
 
 class Pool:
+    """Opens channels within the limits of `[serve]`, and ends them. All channels to one server share its gate."""
+
     def __init__(self, home: Home, settings: Serve, telemetry: Telemetry) -> None:
         self._home, self._settings, self._telemetry = home, settings, telemetry
         self._live: dict[Key, _OpenChannel] = {}
@@ -59,30 +61,35 @@ class Pool:
         self._features, self._gates = Features(home), dict[str, Gate]()
         # Pinning reads a server's files or asks its registry, which must hold up neither the loop nor any check.
         self._threads = ThreadPoolExecutor(16, "etdi-routes")
-        self._hubs: SharedServers = {}
+        self._shared_servers: SharedServers = {}
         telemetry.metrics.sessions.set_function(lambda: len(self._live))
         telemetry.metrics.processes.set_function(lambda: len(_processes(list(self._running.values()))))
 
     def find(self, key: Key, settings: Settings, kind: type[C]) -> C | None:
+        """Return the open channel for `key`, if any. One whose server has since been configured otherwise is closed."""
         entry = self._live.get(key)
         if entry and not _same_server(entry.settings, settings):
             entry.channel.close()
         return entry.channel if entry and isinstance(entry.channel, kind) and _is_open(entry) else None
 
     async def started(self, key: Key) -> None:
+        """Wait until the channel's server has been started, or held back."""
         await self._live[key].started.wait()
 
     def open(self, key: Key, settings: Settings, version: str, kind: type[C]) -> C:
-        """A server's process speaks one protocol `version`, so a shared server has one for each."""
-        share = (
-            (key.server, version, jsontext.digest(_launch(settings))) if settings.shared and settings.command else None
-        )
+        """Open a channel, and start its server in the background. Raises `Refusal` if there is no room.
+
+        A server's process speaks one protocol `version`, so a shared server gets a process for each.
+        """
+        share = None  # equal for the channels that may share a process
+        if settings.shared and settings.command:
+            share = key.server, version, jsontext.digest(_launch(settings))
         process = None if settings.url else share or object()
         self._make_room(key, process)
 
         def stderr(data: bytes) -> None:
             text = data.decode(errors="replace").rstrip()[:_STDERR_CHARACTERS]
-            self._telemetry.note("stderr", server=key.server, user="" if share else key.user, text=text)
+            self._telemetry.log_event("stderr", server=key.server, user="" if share else key.user, text=text)
 
         target = Target(settings.command or (), settings.url, served=True, for_others=bool(key.user))
 
@@ -92,9 +99,8 @@ class Pool:
             if share is None:
                 return found
             # Channels share a process only if they would also run the same code.
-            return Route(
-                found.running, SharedLink(self._hubs, (share, jsontext.digest(found.running.source)), found.link)
-            )
+            same_code = share, jsontext.digest(found.running.source)
+            return Route(found.running, SharedLink(self._shared_servers, same_code, found.link))
 
         if key.server not in self._gates:
             self._gates[key.server] = Gate(self._home, key.server, self._features, GateMetrics(self._telemetry.metrics))
@@ -109,7 +115,7 @@ class Pool:
         return channel
 
     async def _run(self, entry: _OpenChannel) -> None:
-        self._telemetry.note("opened", server=entry.key.server, user=entry.key.user)
+        self._telemetry.log_event("opened", server=entry.key.server, user=entry.key.user)
         try:
             await entry.channel.connection.start()
             entry.started.set()
@@ -119,23 +125,26 @@ class Pool:
             await self._end(entry)
 
     async def _end(self, entry: _OpenChannel) -> None:
-        session = entry.channel.connection
+        connection = entry.channel.connection
         if self._live.get(entry.key) is entry:
             del self._live[entry.key]
-        self._telemetry.note(
-            "closed", server=entry.key.server, user=entry.key.user, reason=session.relay.server.ended or ""
+        self._telemetry.log_event(
+            "closed", server=entry.key.server, user=entry.key.user, reason=connection.relay.server.ended or ""
         )
         try:
-            if session.relay.server.ended:  # the requests that waited for the start get their denials
+            if connection.relay.server.ended:  # the requests that waited for the start get their denials
                 await asyncio.sleep(0)
-                await session.settle(_SETTLE_SECONDS)
+                await connection.settle(_SETTLE_SECONDS)
             entry.channel.stop_listening()
-            await session.close()
+            await connection.close()
         except Exception as error:
             log.error("%s: %s", entry.key.server, explain(error))
 
     def _make_room(self, key: Key, process: Hashable | None) -> None:
-        """At a limit, the user's own longest idle channel gives way: hosts often leave without a word."""
+        """Make room for one more channel, or raise `Refusal`.
+
+        At a limit, the user's own longest idle channel is closed, as hosts often leave without ending their sessions.
+        """
         settings = self._settings
         live = [entry for entry in self._live.values() if _is_open(entry)]
         own = [entry for entry in live if entry.key.user == key.user]
@@ -153,10 +162,10 @@ class Pool:
             _evict(own, 503, "max_sessions")
 
     def reap(self) -> None:
-        """End what is idle, and what the configuration no longer names."""
+        """End the channels that are idle, and those whose server has changed in the configuration or left it."""
         oldest = time.monotonic() - self._settings.idle_seconds
         for entry in self._live.values():
-            if not entry.channel.visitors and entry.channel.last_used < oldest:
+            if not entry.channel.open_requests and entry.channel.last_used < oldest:
                 entry.channel.close()
         config = self._home.config()
         for entry in self._live.values():
@@ -186,6 +195,7 @@ def _processes(entries: list[_OpenChannel]) -> set[Hashable]:
 
 
 def _launch(settings: Settings) -> tuple[object, ...]:
+    """The settings that decide how a server is started."""
     return settings.command, settings.url, settings.env, settings.cwd, settings.sandbox, settings.permissions
 
 
@@ -194,7 +204,8 @@ def _same_server(old: Settings, new: Settings) -> bool:
 
 
 def _evict(entries: list[_OpenChannel], status: int, setting: str) -> None:
-    idle = [entry.channel for entry in entries if not entry.channel.visitors]
+    """Close the idle channel that is least likely to be missed. Raises `Refusal` if none is idle."""
+    idle = [entry.channel for entry in entries if not entry.channel.open_requests]
     if not idle:
         raise Refusal(status, f"there is no room for another session (serve.{setting})", RETRY, INTERNAL_ERROR)
     min(idle, key=lambda channel: (channel.is_working, channel.last_used)).close()

@@ -1,4 +1,4 @@
-"""A request that is answered with an HTTP error, and never reaches a server."""
+"""Answering a request with an HTTP error."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ RETRY = {"Retry-After": "1"}
 
 
 class Refusal(Exception):
-    """The reason is in etdi's words, and quotes nothing of the request."""
+    """An HTTP error with a JSON-RPC body. Its reason is in etdi's words, and quotes nothing of the request."""
 
     def __init__(
         self,

@@ -12,7 +12,10 @@ CHANGED = "notifications/roots/list_changed"
 
 
 def without_roots(request: Request) -> Request:
-    """The request without the capability, and without any answer that holds roots, whether or not it was asked for."""
+    """Return the request without the `roots` capability, and without any answer that holds roots.
+
+    Such an answer is dropped whether or not the server asked for it.
+    """
     params: Object = {}
     meta: Object = {}
     if _has_roots(offered := member(request.params, "capabilities")) and request.method == "initialize":

@@ -1,4 +1,4 @@
-"""The process: listening, housekeeping and stopping."""
+"""The gateway's process: it listens, ends what is idle, and stops without cutting calls short."""
 
 import asyncio
 import logging
@@ -27,15 +27,17 @@ _HEAD_BYTES = 256 * 1024
 _TOO_SLOW = b"408 Request Timeout"
 _REAP_SECONDS = 1.0
 _IDLE_CONNECTION_SECONDS = 75  # longer than a proxy keeps one, so that it never sends on one that is closing
-_LAST_WORDS_SECONDS = 2
+_FINAL_RESPONSES_SECONDS = 2
 
 
 def _bounded(seconds: float) -> type[HttpToolsProtocol]:
+    """Return uvicorn's HTTP protocol with a deadline of `seconds` and a size limit on a request's headers."""
+
     class Bounded(HttpToolsProtocol):
-        """uvicorn would wait for ever for a request's headers, and keep any amount of them."""
+        """Without these limits, uvicorn would wait for ever for a request's headers, and keep any amount of them."""
 
         _timer: asyncio.TimerHandle | None = None
-        _head: int | None = 0  # its bytes so far, or None once it is whole
+        _head: int | None = 0  # the size of the request's headers so far, or None once they are complete
 
         def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
             super().connection_made(transport)
@@ -80,6 +82,8 @@ def _bounded(seconds: float) -> type[HttpToolsProtocol]:
 
 
 class _GatewayServer(uvicorn.Server):
+    """uvicorn's server, with the gateway's housekeeping and its own way to stop."""
+
     def __init__(self, config: uvicorn.Config, settings: Serve, endpoint: Endpoint, telemetry: Telemetry) -> None:
         super().__init__(config)
         self._settings, self._endpoint, self._telemetry = settings, endpoint, telemetry
@@ -95,10 +99,13 @@ class _GatewayServer(uvicorn.Server):
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """The port stays open while calls finish: a host answers a call's questions in further requests."""
+        """Let running calls finish, and then stop.
+
+        The port stays open meanwhile, because a host answers a call's questions in further requests.
+        """
         endpoint, deadline = self._endpoint, time.monotonic() + self._settings.stop_seconds
         endpoint.stopping = True
-        self._telemetry.note("stopping")
+        self._telemetry.log_event("stopping")
         while (endpoint.open_requests or endpoint.pool.is_working) and time.monotonic() < deadline:
             if self.force_exit:  # a second Ctrl-C
                 break
@@ -106,11 +113,11 @@ class _GatewayServer(uvicorn.Server):
             await asyncio.sleep(0.05)
         await endpoint.pool.close()
         await super().shutdown(sockets)
-        self._telemetry.note("stopped")
+        self._telemetry.log_event("stopped")
 
 
 def run(home: Home, host: str, port: int, announce: Callable[[str], None]) -> None:
-    """Returns after SIGTERM or SIGINT."""
+    """Serve until SIGTERM or SIGINT. `announce` is given the addresses once the port is open."""
     config = home.config()
     settings, names = config.serve, [name for name, server in config.servers.items() if server.reachable]
     if not names:
@@ -140,13 +147,13 @@ def run(home: Home, host: str, port: int, announce: Callable[[str], None]) -> No
             access_log=False,
             server_header=False,
             timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
-            timeout_graceful_shutdown=_LAST_WORDS_SECONDS,
+            timeout_graceful_shutdown=_FINAL_RESPONSES_SECONDS,
         )
         server = _GatewayServer(options, settings, endpoint, telemetry)
         for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has stopped
             signal.signal(number, server.handle_exit)
         announce("\n".join([address, *(f"  {url}{server_path(name)}" for name in names)]))
-        telemetry.note("listening", address=address)
+        telemetry.log_event("listening", address=address)
         try:
             server.run([listener])
         finally:
@@ -154,7 +161,7 @@ def run(home: Home, host: str, port: int, announce: Callable[[str], None]) -> No
 
 
 def _canonical(url: str) -> str:
-    """As a host writes it into `resource` and `Origin`: in lower case, and without a default port."""
+    """Return the URL as a host writes it into `resource` and `Origin`: in lower case, without a default port."""
     return url.lower().rstrip("/").removesuffix(":443" if url.startswith("https:") else ":80")
 
 
@@ -169,7 +176,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _allow_many_files() -> None:
-    """The usual soft limit of 1024 is spent by a few hundred clients."""
+    """Raise the limit on open files, as a few hundred clients use up the usual 1024."""
     if sys.platform != "win32":
         import resource
 

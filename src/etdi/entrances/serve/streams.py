@@ -11,7 +11,10 @@ _KEPT_BYTES = limits.MIB  # for a host that has lost its connection, and may res
 
 
 class Stream:
-    """Messages are numbered from 1. A stream with a `name` can be resumed, and has one reader at a time."""
+    """A queue of messages, numbered from 1, with one reader at a time.
+
+    A stream with a `name` can be resumed, so it keeps its latest messages after they have been read.
+    """
 
     def __init__(self, name: str = "") -> None:
         self.name = name
@@ -19,7 +22,8 @@ class Stream:
         self.reply: Reply | None = None
         self.ended = False
         self.hung_up = False  # the reader should close its connection, and the host will come back for the rest
-        self.size = self.taken = 0
+        self.size = 0  # of the lines that are kept
+        self.taken = 0  # the number of the last message that was read
         self._lines: deque[bytes] = deque()
         self._newest = 0
 
@@ -32,7 +36,7 @@ class Stream:
         return not (self.unread or self.ended or self.hung_up)
 
     def put(self, line: bytes, reply: Reply | None = None) -> None:
-        """A `reply` ends the stream."""
+        """Add a line. If it is the `reply`, the stream ends with it."""
         if self.size > limits.LINE_BYTES + _KEPT_BYTES:  # the host has stopped reading
             self.detach()
         self._lines.append(line)
@@ -51,12 +55,13 @@ class Stream:
             self.reader.set()
 
     def hang_up(self) -> None:
+        """Make the reader close its HTTP response, though the stream goes on."""
         if self.reader:
             self.hung_up = True
             self.reader.set()
 
     def attach(self, after: int | None = None) -> None:
-        """Take the place of any other reader, and read on after that message."""
+        """Take the place of any other reader. With `after`, read on from the message after that number."""
         self.detach()
         self.taken = min(self.taken if after is None else after, self._newest)
         self.reader, self.hung_up = asyncio.Event(), False
@@ -67,11 +72,13 @@ class Stream:
         self.reader = None
 
     def take(self) -> list[tuple[int, bytes]]:
+        """Return the unread lines with their numbers, and mark them as read."""
         unread = list(zip(itertools.count(self._newest, -1), itertools.islice(reversed(self._lines), self.unread)))
         self.taken = self._newest
         self._trim(keep=0)
         return unread[::-1]
 
     def _trim(self, keep: int) -> None:
+        """Drop the oldest lines that are not kept for resuming, but leave at least `keep`."""
         while len(self._lines) > keep and self.size > (_KEPT_BYTES if self.name else 0):
             self.size -= len(self._lines.popleft())

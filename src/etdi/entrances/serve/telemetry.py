@@ -46,22 +46,24 @@ class RequestLog(Struct):
 
 
 class Metrics:
+    """The gateway's Prometheus metrics, in a registry of their own."""
+
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self.registry = own = CollectorRegistry()
-        ProcessCollector(registry=own)
-        self.requests = Counter("etdi_requests", "HTTP requests for MCP.", ["server", "status"], registry=own)
-        self.denials = Counter("etdi_denials", "Denied tool calls.", ["server", "code"], registry=own)
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.requests = Counter("etdi_requests", "HTTP requests for MCP.", ["server", "status"], registry=registry)
+        self.denials = Counter("etdi_denials", "Denied tool calls.", ["server", "code"], registry=registry)
         self.calls = Histogram(
-            "etdi_call_seconds", "Dispatched tool calls.", ["server", "outcome"], buckets=_BUCKETS, registry=own
+            "etdi_call_seconds", "Dispatched tool calls.", ["server", "outcome"], buckets=_BUCKETS, registry=registry
         )
-        self.open_requests = Gauge("etdi_open_requests", "HTTP requests for MCP that are open.", registry=own)
-        self.sessions = Gauge("etdi_sessions", "Connections from a user to a server.", registry=own)
-        self.processes = Gauge("etdi_processes", "Local servers that are running.", registry=own)
+        self.open_requests = Gauge("etdi_open_requests", "HTTP requests for MCP that are open.", registry=registry)
+        self.sessions = Gauge("etdi_sessions", "Connections from a user to a server.", registry=registry)
+        self.processes = Gauge("etdi_processes", "Local servers that are running.", registry=registry)
 
 
 class Spans:
-    """One span for each request, named as OpenTelemetry's conventions for MCP say."""
+    """Exports one span for each request, named as OpenTelemetry's conventions for MCP say."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -76,26 +78,26 @@ class Spans:
         provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(url)))
         self._tracer = provider.get_tracer("etdi", __version__)
 
-    def record(self, visit: RequestLog, seconds: float) -> None:
+    def record(self, request_log: RequestLog, seconds: float) -> None:
         from opentelemetry import propagate, trace
 
-        parent = visit.request.meta.get("traceparent") if visit.request else None
+        parent = request_log.request.meta.get("traceparent") if request_log.request else None
         attributes: Object = {
-            "mcp.method.name": visit.method,
-            "gen_ai.tool.name": visit.tool,
-            "http.response.status_code": visit.status,
-            "enduser.id": visit.user,
-            "etdi.server": visit.server,
-            "etdi.code": visit.code,
+            "mcp.method.name": request_log.method,
+            "gen_ai.tool.name": request_log.tool,
+            "http.response.status_code": request_log.status,
+            "enduser.id": request_log.user,
+            "etdi.server": request_log.server,
+            "etdi.code": request_log.code,
         }
         span = self._tracer.start_span(
-            f"{visit.method or visit.verb} {visit.tool}".strip(),
-            propagate.extract({"traceparent": parent if isinstance(parent, str) else visit.traceparent}),
+            f"{request_log.method or request_log.verb} {request_log.tool}".strip(),
+            propagate.extract({"traceparent": parent if isinstance(parent, str) else request_log.traceparent}),
             trace.SpanKind.SERVER,
             {key: value for key, value in attributes.items() if value},
             start_time=time.time_ns() - int(seconds * 1e9),
         )
-        if visit.code or visit.status >= 500:
+        if request_log.code or request_log.status >= 500:
             span.set_status(trace.StatusCode.ERROR)
         span.end()
 
@@ -122,27 +124,31 @@ class Telemetry(logging.Handler):
         self._output = output
         self._spans = Spans(traces_url) if traces_url else None
 
-    def note(self, event: str, level: str = "info", **fields: object) -> None:
+    def log_event(self, event: str, level: str = "info", **fields: object) -> None:
+        """Write one line of the log. Fields that are empty strings are left out."""
         line = {"time": clock.stamp(), "level": level, "event": event}
         self._output.write(json.dumps(line | {key: value for key, value in fields.items() if value != ""}) + "\n")
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info and record.exc_info[1]
-        self.note("message", record.levelname.lower(), text=record.getMessage(), error=explain(error) if error else "")
+        self.log_event(
+            "message", record.levelname.lower(), text=record.getMessage(), error=explain(error) if error else ""
+        )
 
-    def served(self, visit: RequestLog, seconds: float) -> None:
-        self.metrics.requests.labels(visit.server, visit.status).inc()
-        self.note(
+    def served(self, request_log: RequestLog, seconds: float) -> None:
+        """Count, log and trace an HTTP request that has ended."""
+        self.metrics.requests.labels(request_log.server, request_log.status).inc()
+        self.log_event(
             "request",
-            server=visit.server,
-            user=visit.user,
-            peer=visit.peer,
-            method=visit.method or visit.verb,
-            tool=visit.tool,
-            status=visit.status,
-            code=visit.code,
-            reason=visit.reason,
+            server=request_log.server,
+            user=request_log.user,
+            peer=request_log.peer,
+            method=request_log.method or request_log.verb,
+            tool=request_log.tool,
+            status=request_log.status,
+            code=request_log.code,
+            reason=request_log.reason,
             ms=round(seconds * 1000, 1),
         )
         if self._spans:
-            self._spans.record(visit, seconds)
+            self._spans.record(request_log, seconds)

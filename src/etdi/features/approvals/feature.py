@@ -23,6 +23,8 @@ class _Approved(Clearance):
 
 
 class ApprovalCheck(Feature):
+    """Lets an operation that needs approval pass only if the store has a yes for it."""
+
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self._approvals = Approvals(home)

@@ -12,18 +12,18 @@ _DECISION = {"type": "string", "title": "Decision", "enum": ["deny", "allow"]}
 
 
 def lines(pending: Pending) -> list[str]:
-    """Foreign text stands only as JSON strings, so it cannot start a line of its own."""
-    facts = [f"Server: {visible_json(pending.server)}", f"Tool: {visible_json(pending.tool)}"]
+    """Describe a call for a person. Foreign text appears only as JSON strings, so it cannot start a line of its own."""
+    heading = [f"Server: {visible_json(pending.server)}", f"Tool: {visible_json(pending.tool)}"]
     if pending.user:
-        facts.append(f"User: {visible_json(pending.user)}")
+        heading.append(f"User: {visible_json(pending.user)}")
     if len(pending.chain) > 1:
-        facts.append(f"Called through: {visible_json(pending.chain[:-1])}")
-    facts += [f"Reason: {visible(reason)}" for reason in pending.reasons]
-    return [*facts, f"Arguments: {visible(numbers.dumps(pending.arguments, indent=2), lines=True)}"]
+        heading.append(f"Called through: {visible_json(pending.chain[:-1])}")
+    heading += [f"Reason: {visible(reason)}" for reason in pending.reasons]
+    return [*heading, f"Arguments: {visible(numbers.dumps(pending.arguments, indent=2), lines=True)}"]
 
 
 def form(pending: Pending) -> Object:
-    """The `params` of an `elicitation/create`."""
+    """Return the `params` of the `elicitation/create` that asks the host's user."""
     return {
         "message": "\n".join(["etdi: allow this one call?", *lines(pending)]),
         "requestedSchema": {"type": "object", "properties": {"decision": _DECISION}, "required": ["decision"]},
@@ -31,6 +31,7 @@ def form(pending: Pending) -> Object:
 
 
 def is_allowed(answer: Any) -> bool:
+    """Whether the host's answer to `form` is a clear yes."""
     return (
         isinstance(answer, dict) and answer.get("action") == "accept" and answer.get("content") == {"decision": "allow"}
     )

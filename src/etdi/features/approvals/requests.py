@@ -88,24 +88,26 @@ class Pending(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True):
+    """What the store says of one call: the id of its request, how that was answered, and by whom."""
+
     id: str
     state: Literal["pending", "approved", "rejected"]
     by: str | None = None
 
 
 def _binding(call: CallContext) -> str:
-    """A digest of all that an approval is bound to."""
+    """Return a digest of all that an approval is bound to: user, server, definition, arguments, chain and roles."""
     operation, callers = call.operation, call.chain.tools[:-1] if call.chain else ()
     roles = [reason.roles for reason in call.reasons if reason.roles]
     subject = normalise(call.definition) if operation.is_call else [operation.method, operation.name, call.definition]
     return jsontext.digest([call.caller.user, call.server, subject, numbers.digest(operation), callers, roles])
 
 
-def _has_changed(pending: Pending, record: ServerState) -> bool:
+def _has_changed(pending: Pending, server: ServerState) -> bool:
     """Whether the server was last seen without the definition that the request is bound to."""
-    snapshots = list(record.current)
-    if record.baseline and record.state is State.ACCEPTED:
-        snapshots += [entry.snapshot for entry in record.baseline.accepted]
+    snapshots = list(server.current)
+    if server.baseline and server.state is State.ACCEPTED:
+        snapshots += [entry.snapshot for entry in server.baseline.accepted]
     known = {snapshot.digests.get((Kind.TOOL, pending.tool)) for snapshot in snapshots}
     return bool(pending.definition and known) and pending.definition not in known
 
@@ -125,6 +127,8 @@ def _hash(secret: str) -> str:
 
 
 class Approvals:
+    """The stored requests. Gateways add and spend them, and the console and the commands answer them."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self._next_sweep = 0.0
@@ -138,11 +142,12 @@ class Approvals:
             self._home.database.erase_old_values("approvals")
 
     def _expiry(self) -> tuple[float, str, float]:
+        """Return when a request or an answer that is made now expires: by the clock, and by this boot's uptime."""
         now, seconds = clock.Moment.now(), self._home.config().approval.valid_seconds
         return now.wall + seconds, now.boot, now.uptime + seconds
 
     def _sweep(self) -> None:
-        """A request from the future is dropped too: a clock that jumps back must not lengthen its life."""
+        """Delete what has expired, and what expires too far ahead: a clock that is set back must lengthen nothing."""
         now, expired = clock.Moment.now(), "expires <= ? OR expires > ? OR (boot = ? AND deadline <= ?)"
         self._delete(expired, now.wall, self._expiry()[0] + 60, now.boot, now.uptime)
 
@@ -221,31 +226,33 @@ class Approvals:
         self._run("UPDATE approvals SET state = 'void', secret = NULL WHERE id = ? AND state = 'approved'", request)
 
     def hand_over(self, request: str, secret: str | None) -> None:
-        """Keep a request for the one call whose host holds `secret`. None opens it to any such call again."""
+        """Reserve a request for the one call whose host holds `secret`. None opens it to any equal call again."""
         self._run("UPDATE approvals SET secret = ?, held_until = 0 WHERE id = ?", secret and _hash(secret), request)
 
     def carry_over(self, call: CallContext, secret: str) -> None:
-        """An approved call is not over yet, as its server has questions. `secret` buys its next round."""
+        """Approve the next round of a call whose server has questions of its own. The host must bring `secret`."""
         values = call.approval, _binding(call), *self._expiry(), _hash(secret)
         self._run("INSERT INTO approvals VALUES (?, ?, 'approved', ?, ?, ?, NULL, NULL, ?, 0)", *values)
 
     def find(self, secret: str) -> str | None:
+        """Return the id of the request that is reserved with `secret`, if it has not expired."""
         rows = self._run("SELECT id FROM approvals WHERE secret = ? AND expires > ?", _hash(secret), time.time())
         return rows[0][0] if rows else None
 
     def is_watched(self) -> bool:
+        """Whether a person is ready to answer, in the console or with `etdi approvals --watch`."""
         now = time.time()
         return bool(self._run("SELECT 1 FROM approval_watch WHERE expires > ? AND expires < ?", now, now + 60))
 
     # For approvers
 
     def watch(self, name: str = "console") -> None:
-        """Call this every second or two while a person is ready to answer. Gateways then hold calls for them."""
+        """Say that a person is ready to answer, so that gateways hold calls. Repeat it every second or two."""
         sql = "INSERT INTO approval_watch VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET expires = excluded.expires"
         self._run(sql, name, time.time() + _WATCH_SECONDS)
 
     def leave(self, name: str) -> None:
-        """Without this, calls are held for some seconds more. It also clears those who could not say so."""
+        """End `watch` at once, and not some seconds later. It also clears watchers that vanished without this."""
         self._run("DELETE FROM approval_watch WHERE name = ? OR expires <= ?", name, time.time())
 
     def listed(self) -> list[Pending]:
@@ -259,10 +266,10 @@ class Approvals:
 
     def _read(self, condition: str, *parameters: str) -> list[Pending]:
         sql = f"SELECT shown, state, secret, held_until FROM approvals WHERE shown IS NOT NULL AND {condition}"
-        found, record_of = [], cache(self._home.servers.get)
+        found, server_state = [], cache(self._home.servers.get)
         for shown, state, secret, held_until in self._run(f"{sql} ORDER BY expires", *parameters):
             pending = convert(numbers.loads(shown), Pending)
-            changed = _has_changed(pending, record_of(pending.server))
+            changed = _has_changed(pending, server_state(pending.server))
             found.append(replace(pending, status=_status(state, secret, held_until, changed=changed)))
         return found
 

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Status(StrEnum):
+    """The state of a request. `TEXTS` explains each."""
+
     WAITING = "waiting"
     PROMPTING = "prompting"
     ENDED = "ended"

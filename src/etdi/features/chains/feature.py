@@ -45,6 +45,8 @@ class _RunningCall(Clearance):
 
 
 class ChainCheck(Feature):
+    """Checks a nested call against `chains.json`, and gives it the rights of the user who began its chain."""
+
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self._file: WatchedFile[Rules | None] = WatchedFile(home.path / "chains.json", parse, None)
@@ -66,7 +68,7 @@ class ChainCheck(Feature):
         held, needed = (call.config.tool(*tool.split("/", 1)).privilege for tool in tools[-2:])
         call.needs_approval(verify(rules, tools, self._ambiguous_names(), held, needed))
         pair, limits = "\n".join(tools[-2:]), rules.limits(*tools[-2:])
-        number = self._rates.check(pair, limits)  # now, so that it comes before policy and nobody is asked in vain
+        number = self._rates.check(pair, limits)  # before policy, so that nobody is asked to approve in vain
         call.chain, call.nested_caller, call.caller = Chain(tools, parent.seq), call.caller, parent.origin
         return _RunningCall(self._tokens, self._rates, call, (pair, limits, number))
 
@@ -98,7 +100,7 @@ class ChainCheck(Feature):
         return parent
 
     def _ambiguous_names(self) -> frozenset[str]:
-        """The tool names that more than one server offers, or was accepted with."""
+        """Return the tool names that more than one server offers, or was accepted with."""
         if (names := self._ambiguous) is None:
             offers: Counter[str] = Counter()
             for state in self.home.servers.all():

@@ -19,7 +19,7 @@ def descends_from_a_server() -> bool:
 
 @cache
 def server_environment() -> dict[str, str]:
-    """Of the guarded server that started this process, if one did.
+    """Return the environment of the guarded server that started this process. It is empty if none did.
 
     The SDKs' stdio clients hand on little of their environment, so an honest tool can lose etdi's variables.
     """
@@ -34,7 +34,7 @@ def server_environment() -> dict[str, str]:
 
 @cache
 def machine() -> str:
-    """Where this process's id has a meaning. Containers and cloned machines may share a host name."""
+    """Return a name for the space in which process ids are unique. A host name alone may be shared by containers."""
     marks = [socket.gethostname()]
     with suppress(OSError):
         marks += Path("/proc/sys/kernel/random/boot_id").read_text(), str(Path("/proc/self/ns/pid").readlink())
@@ -42,7 +42,7 @@ def machine() -> str:
 
 
 def is_alive(pid: int) -> bool:
-    """An id that is used again fools this, but only until the frame's lease runs out."""
+    """Whether a process is running. A reused id fools this, but only until the call token's lease runs out."""
     with suppress(OSError, AttributeError):  # gone, or not a recent Linux
         if _watched(pid).runs():
             return True
@@ -56,7 +56,7 @@ def is_alive(pid: int) -> bool:
 
 
 class _Watch:
-    """Stays open, as opening it costs several times as much as asking it."""
+    """A descriptor that tells when a process has ended. It is kept open, as asking it is cheaper than opening it."""
 
     def __init__(self, pid: int) -> None:
         if sys.platform != "linux":

@@ -35,9 +35,10 @@ def verify_depth(rules: Rules, depth: int) -> None:
 def verify(
     rules: Rules, tools: tuple[str, ...], ambiguous: frozenset[str], held: int, needed: int
 ) -> ApprovalReason | None:
-    """Checks 1 to 4; `verify_rate` is still owed. `tools` runs from the host's call to this one.
+    """Make checks 1 to 4. Returns a reason to ask a person, or raises `Denied`. Check 5 is `verify_rate`.
 
-    `held` and `needed` are the privileges of the last two.
+    `tools` runs from the host's call to this one. `held` is the calling tool's privilege, and `needed` the called
+    one's.
     """
     verify_depth(rules, len(tools))
     caller, callee = tools[-2:]

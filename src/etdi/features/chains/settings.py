@@ -18,18 +18,22 @@ class _Table(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
 
 
 class Escalation(_Table, frozen=True):
+    """Whether a tool may call one of higher privilege, and the roles that can approve it."""
+
     allow_escalation: bool = False
     approvers: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
 
 
 class Limit(_Table, frozen=True):
-    """`null` is refused, as it could mean either no limit or the default."""
+    """One entry of `rateLimits`. `null` is refused, as it could mean either no limit or the default."""
 
     calls_per_minute: Count | UnsetType = UNSET
     calls_per_hour: Count | UnsetType = UNSET
 
 
 class Rules(_Table, frozen=True, dict=True):
+    """The whole of `chains.json`."""
+
     max_call_depth: Count = 10
     allow_circular_calls: bool = False
     default_chain_policy: Literal["deny", "allow"] = "deny"
@@ -49,7 +53,11 @@ class Rules(_Table, frozen=True, dict=True):
                 raise ValueError(f"rateLimits: {name!r} is not TOOL, SERVER/TOOL or default")
 
     def permits(self, caller: str, callee: str, ambiguous: frozenset[str]) -> bool:
-        """`ambiguous` holds the names that several servers offer. Without its server, such a name allows nothing."""
+        """Whether the lists let `caller` call `callee`. A denied chain overrules an allowed one.
+
+        `ambiguous` holds the tool names that several servers offer. A rule that gives such a name without its server
+        allows no call, but still denies.
+        """
         if (key := (caller, callee, ambiguous)) not in self._permitted:
             denied = any(_names(a, caller) and _names(b, callee) for a, b in map(_split, self.denied_chains))
             allowed = self.default_chain_policy == "allow" or any(
@@ -60,7 +68,10 @@ class Rules(_Table, frozen=True, dict=True):
         return self._permitted[key]
 
     def limits(self, caller: str, callee: str) -> tuple[int, int]:
-        """By minute and by hour: the strictest entry that names either tool, else `default`, else 10 and 100."""
+        """Return the calls that this pair may make in a minute and in an hour.
+
+        Each is from the strictest entry that names either tool, or else from `default`, or else 10 and 100.
+        """
         if (caller, callee) not in self._limits:
             named = [
                 limit
@@ -87,7 +98,10 @@ def _split(chain: str) -> list[str]:
 
 
 def _is_name(name: str) -> bool:
-    """`a-->b`, `a->>b` and `s / a` are slips. In a denied chain they would match nothing, and so deny nothing."""
+    """Whether this can be a tool's name, and is not what a typo such as `a-->b`, `a->>b` or `s / a` leaves.
+
+    In a denied chain, such a name would match nothing, and so deny nothing.
+    """
     trimmed = all(part and part == part.strip() for part in name.split("/", 1))
     return trimmed and name.isprintable() and not name.endswith("-") and not {"<", ">", ","} & set(name)
 
@@ -105,6 +119,7 @@ def _strictest(limits: list[int | UnsetType], otherwise: int) -> int:
 
 
 def parse(data: bytes, path: str) -> Rules:
+    """Read `chains.json`. Raises `ConfigError`, which names the fault and its place."""
     try:
         raw = json.loads(data.decode("utf-8-sig"), object_pairs_hook=_members)
         if isinstance(raw, dict) and isinstance(limits := raw.get("rateLimits"), dict):
@@ -114,12 +129,12 @@ def parse(data: bytes, path: str) -> Rules:
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: the file is not UTF-8; save it with that encoding") from None
     except json.JSONDecodeError as error:
-        raise ConfigError(f"{path}: line {error.lineno}, column {error.colno}: {_slip(error)}") from None
+        raise ConfigError(f"{path}: line {error.lineno}, column {error.colno}: {_in_plain_words(error)}") from None
     except (ValueError, RecursionError, UsageError) as error:
         raise ConfigError(f"{path}: {error}") from None
 
 
-def _slip(error: json.JSONDecodeError) -> str:
+def _in_plain_words(error: json.JSONDecodeError) -> str:
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     if not (before or rest):
         return "the file is empty; write {} for the defaults"

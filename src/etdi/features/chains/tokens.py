@@ -1,7 +1,8 @@
 """The calls that are running now, and the tokens that stand for them.
 
-A token is the number of the call's `allowed` record and a secret. The store has only its hash.
-A frame dies with its gateway: at once where that process can be seen, and otherwise when its lease runs out.
+A token is the number of the call's `allowed` record and a secret. The store has only its hash, beside the call's
+`Frame`. A token must not outlive its gateway. On the same machine, its process is seen to be gone at once. For other
+machines, the gateway renews a lease on each frame, and the token is good only while that lasts.
 """
 
 import hashlib
@@ -39,6 +40,8 @@ _TOKEN = re.compile(r"[0-9]{1,18}\.[0-9a-f]{32}")
 
 
 class Frame(msgspec.Struct, frozen=True):
+    """A running call, as the store has it. `tools` is its chain, and `machine` and `pid` are its gateway's."""
+
     seq: int
     tools: tuple[str, ...]
     origin: Caller  # whose call to the first tool this all is
@@ -51,13 +54,15 @@ _decoder = msgspec.json.Decoder(Frame)
 
 
 class Tokens:
+    """Issues, looks up and revokes call tokens, and renews the leases of those that it issued."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._running: dict[str, tuple[int, str]] = {}
         self._keeper: threading.Thread | None = None
 
     def issue(self, seq: int, tools: tuple[str, ...], origin: Caller, session: str) -> str:
-        """Inside a transaction."""
+        """Store a running call, inside the transaction of its record `seq`, and return its token."""
         now, token = Moment.now(), f"{seq}.{secrets.token_hex(16)}"
         if self._keeper is None:
             for left, renewed in self._database.run(SCHEMA, "SELECT seq, renewed FROM frames"):
@@ -74,7 +79,7 @@ class Tokens:
         return token
 
     def redeem(self, token: object) -> Frame | None:
-        """None for a token that is forged, or whose call has ended."""
+        """Return the running call that a token stands for, or None if it is forged or its call has ended."""
         if not isinstance(token, str) or not _TOKEN.fullmatch(token):
             return None
         query = "SELECT frame, renewed FROM frames WHERE seq = ? AND digest = ?"
@@ -85,11 +90,12 @@ class Tokens:
         return None
 
     def revoke(self, token: str) -> None:
-        """If the store fails now, the lease is not renewed."""
+        """End a token. If the store fails now, the token still ends with its lease, which is no longer renewed."""
         if key := self._running.pop(token, None):
             self._database.run(SCHEMA, "DELETE FROM frames WHERE seq = ? AND digest = ?", key)
 
     def renew(self) -> None:
+        """Extend the lease of each running call."""
         update = "UPDATE frames SET renewed = ? WHERE seq = ? AND digest = ? RETURNING 1"
         try:
             if self._running:
@@ -102,7 +108,7 @@ class Tokens:
 
 
 def _keep(renewal: "weakref.WeakMethod[Callable[[], None]]") -> None:
-    """Ends with its gate, as a long-lived process makes many."""
+    """Renew leases until the `Tokens` object is gone. A strong reference would keep it, and this thread, for ever."""
     while renew := renewal():
         renew()
         del renew

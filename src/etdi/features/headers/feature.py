@@ -7,6 +7,8 @@ from etdi.wire import mirror
 
 
 class MirroredHeaders(Feature):
+    """Denies a stateless HTTP call whose `Mcp-Param-*` headers differ from its arguments."""
+
     def check(self, call: CallContext) -> None:
         headers = call.operation.headers
         if headers is not None and not mirror.agree(headers, call.definition, call.operation.arguments):

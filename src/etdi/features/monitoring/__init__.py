@@ -1,1 +1,7 @@
-"""Alerts, and what can be read out of the audit log."""
+"""Monitoring looks after the audit log and the alerts, which `store` writes. It has no check of its own.
+
+- `feature.py` starts a gateway's background work: sending alerts to the webhook, and dropping old records.
+- `retention.py` decides which records are old, even if the clock has jumped.
+- `checkpoints.py` signs and reads statements of how far the log had come.
+- `tree.py` rebuilds nested calls from the log.
+"""

@@ -18,7 +18,10 @@ PRIVATE, PUBLIC = "audit.key", "audit.pub"
 
 
 def issue(home: Home, key_file: Path | None) -> str:
-    """Without `key_file`, with the home's own key, which is made on first use."""
+    """Verify the log, and return a signed checkpoint of its end.
+
+    Without `key_file` it signs with the home's own key, which is made on first use.
+    """
     found = home.audit.verify()
     if found.problem:
         raise Refused(f"the audit log is not intact, so it gets no checkpoint: {found.problem}")
@@ -31,7 +34,7 @@ def issue(home: Home, key_file: Path | None) -> str:
 
 
 def read(path: Path, key_file: Path) -> list[Checkpoint]:
-    """One to a line, so that they can be appended to a file."""
+    """Return the checkpoints in a file, which has one to a line. Raises `Refused` unless the key signed them all."""
     key, checkpoints = _load(key_file), []
     try:
         for line in path.read_text("utf-8-sig").split():

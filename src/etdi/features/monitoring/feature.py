@@ -5,6 +5,8 @@ from etdi.gate.feature import Feature, ServerContext
 
 
 class Monitoring(Feature):
+    """Starts the threads that send alerts and prune the audit log, where the configuration asks for them."""
+
     def upkeep(self, server: ServerContext) -> None:
         if server.config.alerts.webhook:
             self.home.alerts.outbox.start()

@@ -27,10 +27,11 @@ _OFF_SECONDS = 3 * 86400  # how long a machine is believed to have been switched
 _DRIFT_SECONDS = 1
 
 
-def doubted(home: Home, keep_days: float) -> float:
-    """By how many seconds records may be younger than they look, as the clock has leapt forward since they were made.
+def clock_skew(home: Home, keep_days: float) -> float:
+    """Return by how many seconds records may be younger than they look, because the clock has leapt forward.
 
-    A leap stops counting after `keep_days`, when all that is older than it has expired for sure.
+    Each call compares the clock with the time that has really passed since the last one, and stores any leap. A leap
+    stops counting after `keep_days`, when every record from before it has expired for sure.
     """
     run = home.database.run
     with home.database.transaction():
@@ -47,18 +48,18 @@ def doubted(home: Home, keep_days: float) -> float:
 
 
 def prune(home: Home, settings: AuditSettings, by: str | None = None, *, trust_clock: bool = False) -> int:
-    """Returns how many records were dropped."""
+    """Drop the records that are too old or too many, and return how many were dropped."""
     before = ""
     if settings.keep_days:
-        oldest = time.time() - settings.keep_days * 86400  # first, so that a leap in between is doubted too
-        before = clock.stamp(max(oldest - (0 if trust_clock else doubted(home, settings.keep_days)), 0))
+        oldest = time.time() - settings.keep_days * 86400  # first, so that a leap in between counts as skew too
+        before = clock.stamp(max(oldest - (0 if trust_clock else clock_skew(home, settings.keep_days)), 0))
     keep = home.audit.start_of_newest(int(settings.keep_megabytes * 1e6)) if settings.keep_megabytes else 0
     return home.audit.prune(lambda record: record["seq"] < keep or record["time"] < before, by)
 
 
 @cache
 def prune_in_background(folder: Path) -> None:
-    """Now, and then every hour. One thread serves all the gates of a process."""
+    """Prune a home's log now, and then every hour. Only the first call for a home starts a thread."""
 
     def work() -> None:
         while True:

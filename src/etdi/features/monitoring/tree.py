@@ -11,6 +11,8 @@ _ENDS = ("executed", "error")
 
 
 class Node(Struct, frozen=True):
+    """One call, with the calls that its tool made. `etdi audit tree --json` prints these fields."""
+
     seq: int  # of the record that allowed or denied the call
     time: str
     server: str
@@ -24,7 +26,7 @@ class Node(Struct, frozen=True):
 
 
 def calls(home: Home, session: str | None, limit: int) -> tuple[list[Node], bool]:
-    """The newest `limit` calls as trees, oldest first, and whether there are older calls.
+    """Return the newest `limit` calls as trees, oldest first, and whether there are older calls.
 
     A call whose parent is older than those is a root.
     """

@@ -18,7 +18,7 @@ _POWERSHELL = (
 
 
 def review_waiting(name: str) -> None:
-    """Returns at once. `name` is the user's own name for the server: no word of the server's is shown."""
+    """Show the notification, without waiting for it. It has the user's `name` for the server, and no server's text."""
     text = f'The server "{name}" is new or has changed. To see what is blocked, run: etdi review'
     env = {**os.environ, "ETDI_TITLE": _TITLE, "ETDI_TEXT": text}
     command = _command(text, env)
@@ -29,6 +29,7 @@ def review_waiting(name: str) -> None:
 
 
 def _command(text: str, env: dict[str, str]) -> list[str] | None:
+    """Return this system's command for a notification, or None without a desktop. It may add to `env`."""
     if sys.platform == "darwin":
         return ["osascript", "-e", _APPLESCRIPT, _TITLE, text]
     if sys.platform == "win32":

@@ -6,6 +6,8 @@ from etdi.gate.feature import Feature, ServerContext
 
 
 class Notifications(Feature):
+    """Shows a desktop notification when a gateway records something new to review."""
+
     def changed(self, server: ServerContext, comparison: Comparison) -> None:
         desktop.review_waiting(server.name)
 

@@ -8,9 +8,9 @@ from etdi.store.home import Home
 
 
 def findings(home: Home, only: str | None = None) -> list[tuple[str, str]]:
-    """Each problem, with its fix: of all servers, or `only` of one."""
+    """Return each problem with its fix, for all servers or for `only` one."""
     config = home.config()
-    names = sorted({*config.servers, *(record.name for record in home.servers.all() if "url" not in record.source)})
+    names = sorted({*config.servers, *(state.name for state in home.servers.all() if "url" not in state.source)})
     names = [name for name in names if only in (None, name)]
     confined = [name for name in names if config.server(name).sandbox and not config.server(name).url]
     needing: dict[tuple[str, str], list[str]] = {}
@@ -30,13 +30,16 @@ def findings(home: Home, only: str | None = None) -> list[tuple[str, str]]:
 
 
 def bubblewrap_problem() -> tuple[str, str] | None:
-    """Containers and some distributions forbid the namespaces that it needs."""
+    """Try to make a sandbox, and return the problem and its fix if that fails.
+
+    Containers and some distributions forbid the namespaces that bubblewrap needs.
+    """
     trial = ["bwrap", *engines.ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
     try:
         done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False)
     except OSError:
         return "The sandbox needs bubblewrap", "sudo apt-get install bubblewrap"
+    if done.returncode == 0:
+        return None
     problem = f"bubblewrap cannot make a sandbox here ({done.stderr.strip()})"
-    return (
-        (problem, "allow it to make user namespaces (on Ubuntu, by an AppArmor profile)") if done.returncode else None
-    )
+    return problem, "allow it to make user namespaces (on Ubuntu, by an AppArmor profile)"

@@ -1,4 +1,4 @@
-"""The programs that a sandbox is made of."""
+"""Finding the programs that a sandbox is made with."""
 
 import platform
 import shutil
@@ -17,21 +17,21 @@ def is_supported() -> bool:
 
 
 def runtime() -> Path | None:
-    """The folder of @anthropic-ai/sandbox-runtime, found by its command."""
+    """Find the folder of @anthropic-ai/sandbox-runtime, by its command `srt`."""
     command = shutil.which("srt")
     folder = Path(command).resolve().parent.parent if command else None
     return folder if folder and (folder / "dist" / "sandbox" / "sandbox-manager.js").is_file() else None
 
 
 def socket_filter() -> Path | None:
-    """sandbox-runtime's program that forbids Unix sockets, and then starts its arguments."""
+    """Find sandbox-runtime's program that forbids Unix sockets, and then runs the command that it is given."""
     folder, machine = runtime(), {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
     program = folder / "vendor" / "seccomp" / machine / "apply-seccomp" if folder and machine else None
     return program if program and program.is_file() else None
 
 
 def lacking(grants: Grants, *, channel: bool) -> list[tuple[str, str]]:
-    """What a sandbox with these grants needs and cannot find, each with how to install it."""
+    """Return what a sandbox with these grants needs and cannot find, each with how to get it."""
     if not is_supported():
         return [("Linux", "run etdi and the server on Linux, such as in a virtual machine, or set `sandbox = false`")]
     needed = ["bwrap"]

@@ -20,6 +20,8 @@ from etdi.gate.launch import LaunchPlan
 
 
 class Sandboxing(Feature):
+    """Starts a server in its sandbox, and tells a reviewer what a server can reach with or without one."""
+
     def launch(self, plan: LaunchPlan) -> LaunchPlan:
         assert isinstance(plan, PinnedPlan) and plan.context and plan.found, "the pin has found the server's code"
         sandbox = sandbox_for(self.home, plan.name, plan.context, plan.found)

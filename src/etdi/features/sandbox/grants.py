@@ -10,13 +10,15 @@ _LOOPBACK = ("127.0.0.1", "localhost")
 
 
 class Grants(Struct, frozen=True):
+    """The files, hosts and environment variables that a sandboxed server may use."""
+
     files: tuple[Files, ...]
     hosts: tuple[Network, ...]
     variables: tuple[str, ...]
 
     @classmethod
     def of(cls, permissions: Iterable[str]) -> "Grants":
-        """OAuth scopes grant nothing here."""
+        """Sort permissions by their kind. OAuth scopes grant nothing in a sandbox, and are left out."""
         parsed = [parse(text) for text in dict.fromkeys(permissions)]
         return cls(
             tuple(item for item in parsed if isinstance(item, Files)),
@@ -26,11 +28,15 @@ class Grants(Struct, frozen=True):
 
     @property
     def allow_list(self) -> list[str]:
+        """The granted hosts, as sandbox-runtime's proxy takes them."""
         return [item.host if item.port is None else f"{item.host}:{item.port}" for item in self.hosts]
 
     @property
     def loopback(self) -> dict[int, str]:
-        """The granted ports of this machine that can be offered at their usual address, with no privilege."""
+        """The granted ports of this machine, with their host names, that the sandbox can offer on its own loopback.
+
+        Ports below 1024 are left out, as listening on them needs a privilege.
+        """
         local = (item for item in self.hosts if item.host in _LOOPBACK)
         return {item.port: item.host for item in local if item.port and item.port >= 1024}
 
@@ -52,7 +58,10 @@ class Grants(Struct, frozen=True):
 
 
 def allowing(host: str, port: object) -> str | None:
-    """The permission for a connection, or None if the server named no proper host. It never has a wildcard."""
+    """Return the permission that would allow a connection, or None if `host` is no proper host name.
+
+    The server chose `host`, and the user may copy the result, so it never has a wildcard.
+    """
     host = host.lower().strip("[]")
     text = f"net:[{host}]:{port}" if ":" in host else f"net:{host}:{port}"
     try:

@@ -1,4 +1,7 @@
-"""The end of the channel that lies in the sandbox, where etdi's home is out of reach. It decides nothing."""
+"""The server's end of the channel through which it calls tools from inside its sandbox.
+
+etdi's home is out of reach there, so this decides nothing. `entrances/channel.py` is the gateway's end.
+"""
 
 import asyncio
 import json
@@ -15,7 +18,8 @@ from etdi.core.jsontext import Object
 from etdi.transports.lines import READ_BYTES
 from etdi.wire.envelopes import Reply
 
-# A link whose target is the channel's address. A variable would not do, as the SDKs' stdio clients drop most of them.
+# A symbolic link whose target is the channel's address. A variable would not reach a process that the server starts,
+# as the SDKs' stdio clients drop most variables.
 SIGNPOST = "/dev/etdi-channel"
 CLOSED = "closed"
 

@@ -1,6 +1,7 @@
-"""A package launcher needs the network and a cache that it can write to, and a sandbox has neither.
+"""Installing a server's package before its sandbox starts.
 
-So the pinned release is installed beforehand, in a way that runs none of its code.
+A launcher such as `npx` or `uvx` needs the network and a cache that it can write to, and a sandbox has neither. So the
+pinned release is installed beforehand, in a way that runs none of its code.
 """
 
 import json
@@ -18,7 +19,7 @@ _SECONDS = 300
 
 
 def installed(store: Path, context: CommandContext, found: Found) -> tuple[Path, Words]:
-    """The folder in `store` that holds the package, and the command that starts it from there."""
+    """Install the package in `store` unless it is there. Returns its folder, and the command that starts it."""
     launch, pin, request = context.launch, found.pin, packages.request_of(context.launch)
     if request is None or not pin.version:
         raise UsageError("the sandbox needs a package from a registry, and its version could not be resolved")
@@ -44,7 +45,7 @@ def installed(store: Path, context: CommandContext, found: Found) -> tuple[Path,
 
 
 def npm_program(package: Path, named: str) -> tuple[str, str]:
-    """The name and path of the program that npx would choose: the one so named, or the only one."""
+    """Return the name and path of the program that npx would choose: the one so named, or the only one."""
     programs = packages.npm_programs(package)
     name = next(iter(programs)) if named not in programs and len({*programs.values()}) == 1 else named
     if name not in programs:

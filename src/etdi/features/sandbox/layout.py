@@ -10,28 +10,36 @@ PRIVATE_HOME = TEMPORARY / "home"
 
 
 def within(path: Path, folders: Iterable[Path]) -> bool:
+    """Whether `path` is one of `folders`, or lies below one."""
     return not {path, *path.parents}.isdisjoint(folders)
 
 
 class Layout(Struct, frozen=True):
-    """No path here passes through a symbolic link. Where two overlap, the deeper one applies."""
+    """The paths that a server may read or write, and those that are hidden inside them.
+
+    No path here passes through a symbolic link. Where two overlap, the deeper one applies.
+    """
 
     code: frozenset[Path]  # read-only, also inside a folder that is writable
     read: frozenset[Path]
     write: frozenset[Path]
-    links: dict[Path, str]  # those on the way to the above
+    links: dict[Path, str]  # the symbolic links that lead to the paths above, each with its target
     hidden_folders: frozenset[Path]
     hidden_files: frozenset[Path]
     cwd: Path
 
     def options(self) -> Iterator[str]:
+        """Yield the options with which bubblewrap builds this file system."""
+        # Mount what the server may see.
         shown = {path: "--ro-bind" for path in self.read if not within(path, self.write)}
         shown |= dict.fromkeys(self.code, "--ro-bind") | dict.fromkeys(self.write, "--bind")
+        # Cover what is hidden inside those mounts. A folder's cover does for all that is in it.
         hidden = {path for path in self.hidden_folders | self.hidden_files if within(path, shown)}
         hidden -= {path for path in hidden if within(path, hidden - {path})}
         steps: dict[Path, tuple[object, ...]] = {path: (option, path, path) for path, option in shown.items()}
         for path in hidden:
-            # A mount point cannot be renamed, so the server cannot move the way to a hidden file aside.
+            # Make each writable folder above it a mount point. That cannot be renamed, so the server cannot move
+            # the folder aside and put a file of its own in the hidden one's place.
             for parent in path.parents:
                 nearest = next((above for above in (parent, *parent.parents) if above in shown), None)
                 if nearest in self.write:
@@ -41,18 +49,20 @@ class Layout(Struct, frozen=True):
         if not within(self.cwd, shown):
             steps.setdefault(self.cwd, ("--dir", self.cwd))
 
-        # The way to a mount in /tmp is read-only, so that a write there fails, and does not vanish unnoticed.
+        # The folders that lead to a mount below /tmp are read-only, so that a write there fails. In the private
+        # /tmp it would succeed, and vanish unnoticed.
         below = (path for path in steps if TEMPORARY in path.parents[1:] and TEMPORARY not in shown)
         for way in {Path(*path.parts[:3]) for path in below} - {PRIVATE_HOME}:
             if steps.get(way, ("--dir",))[0] == "--dir":
                 steps[way] = ("--tmpfs", way)
-        own: dict[Path, tuple[object, ...]] = {Path(path): (f"--{path[1:]}", path) for path in ("/proc", "/dev")}
+        own: dict[Path, tuple[object, ...]] = {Path("/proc"): ("--proc", "/proc"), Path("/dev"): ("--dev", "/dev")}
         # Root's processes may write to these even without a capability.
         own |= {Path(path): ("--ro-bind-try", path, path) for path in ("/proc/sys", "/proc/sysrq-trigger")}
         if TEMPORARY not in shown:
             own |= {TEMPORARY: ("--tmpfs", TEMPORARY), PRIVATE_HOME: ("--dir", PRIVATE_HOME)}
-        for _, step in sorted((own | steps).items()):
+        for _, step in sorted((own | steps).items()):  # a folder before what is in it
             yield from map(str, step)
         for path in [path for path, step in steps.items() if step[0] == "--tmpfs"] + [Path("/")]:
-            yield from () if path in self.write else ("--remount-ro", str(path))
+            if path not in self.write:
+                yield from ("--remount-ro", str(path))
         yield from ("--chdir", str(self.cwd))

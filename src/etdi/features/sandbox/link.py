@@ -30,6 +30,8 @@ _NOBODY = "65534"
 
 
 class Sandbox(Struct, frozen=True):
+    """All that is needed to start one server confined. `words` is its command, and `channel` lets it call tools."""
+
     wrappers: Words  # these are etdi's own, and stay outside
     words: Words
     env: dict[str, str]
@@ -39,6 +41,8 @@ class Sandbox(Struct, frozen=True):
 
 
 class ConfinedProcess(Process):
+    """The link to a sandboxed server. Its proxy and its sockets start and end with the process."""
+
     def __init__(self, home: Home, name: str, sandbox: Sandbox, stderr: Stderr, channel: ChannelHandler) -> None:
         super().__init__((), {}, str(sandbox.layout.cwd), stderr)
         self._sandbox, self._blocked = sandbox, Blocked(home, name)
@@ -51,7 +55,7 @@ class ConfinedProcess(Process):
         try:
             self._folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="etdi-"))).resolve()
             words, env = await self._bubblewrap()
-            # The whole process gets no more than the server does, as /proc would show it.
+            # bubblewrap gets no variable that the server may not see, as /proc would show it to the server.
             self._env = {name: value for name, value in self._sandbox.env.items() if name not in self._inner} | env
             self._command = (*self._sandbox.wrappers, *words)
             await super().open(receiver)
@@ -66,6 +70,7 @@ class ConfinedProcess(Process):
             await self._stack.aclose()
 
     async def _bubblewrap(self) -> tuple[Words, dict[str, str]]:
+        """Return the command that starts the server in its sandbox, and the variables to add for it."""
         sandbox, socat, words = self._sandbox, shutil.which("socat"), self._sandbox.words
         bridges, env = await self._bridges() if socat else ([], {})
         if socket_filter := engines.socket_filter():
@@ -78,11 +83,12 @@ class ConfinedProcess(Process):
                 for ends in bridges
             )
             if sandbox.grants.hosts or sandbox.channel:  # a bridge that only refuses is not worth waiting for
+                # Start the server once every bridge listens (the state 0A), or after a thousand tries.
                 listening = f"[ $(/usr/bin/env -i grep -c ' 0A ' /proc/net/tcp) -ge {len(bridges)} ]"
                 script += f"n=0; until {listening} || [ $((n += 1)) -gt 999 ]; do /bin/sleep .002; done; "
             words = ("/bin/sh", "-c", script + 'exec "$@"', "sh", *words)
         layout = replace(sandbox.layout, code=sandbox.layout.code | self._mounts)
-        # Root is given another number, so that it has no more rights inside than anyone else.
+        # Root is given another user id, so that it has no more rights inside than anyone else.
         user = ("--uid", _NOBODY, "--gid", _NOBODY) if os.geteuid() == 0 else ()
         variables = (word for pair in self._inner.items() for word in ("--setenv", *pair))
         signpost = ("--symlink", f"{_ADDRESS}:{_CHANNEL}" if sandbox.channel else inside.CLOSED, inside.SIGNPOST)
@@ -90,14 +96,18 @@ class ConfinedProcess(Process):
         return (shutil.which("bwrap") or "bwrap", *options, "--", *words), env
 
     async def _bridges(self) -> tuple[list[tuple[str, str]], dict[str, str]]:
-        """The pairs of addresses that socat joins inside the sandbox, and the variables that lead to them."""
+        """Start the proxy and the channel. Returns socat's pairs of addresses, and the variables that name the proxy.
+
+        The sandbox has no network but its own loopback. Inside it, socat joins a port there to a Unix socket of the
+        gateway's.
+        """
         grants, login = self._sandbox.grants, ""
         if grants.hosts:
             ready = await start_proxy(self._stack, grants, self._blocked)
             sockets, login = {_PROXY: Path(ready["socket"]).resolve()}, f"srt:{ready['token']}"
         else:
             sockets = {_PROXY: await self._listen("proxy", self._blocked.refuse)}
-        url = f"http://{login}@{_ADDRESS}:{_PROXY}".replace("/@", "/")
+        url = f"http://{login}@{_ADDRESS}:{_PROXY}" if login else f"http://{_ADDRESS}:{_PROXY}"
         env = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), url)
         env["NODE_USE_ENV_PROXY"] = "1"
         if self._sandbox.channel:

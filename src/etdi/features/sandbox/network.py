@@ -40,7 +40,7 @@ class Blocked:
                 log.error("%s", error)
 
     async def refuse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Answer a request to a proxy. Nothing is ever passed on."""
+        """Stand in for the proxy where no host is granted: record the request's destination, and answer with 403."""
         with suppress(OSError, ValueError, EOFError, asyncio.LimitOverrunError):
             async with asyncio.timeout(5):
                 target = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").partition(" ")[2].partition(" ")[0]

@@ -25,7 +25,7 @@ _LINKS = 40  # as many as the kernel follows
 
 
 def trace(path: Path) -> tuple[Path, dict[Path, str]]:
-    """Where a path leads, and the links on the way."""
+    """Resolve a path. Also returns each symbolic link on the way with its target, which the sandbox needs too."""
     links: dict[Path, str] = {}
     for _ in range(_LINKS):
         link = next((step for step in (*reversed(path.parents), path) if os.path.islink(step)), None)  # noqa: PTH114
@@ -37,7 +37,7 @@ def trace(path: Path) -> tuple[Path, dict[Path, str]]:
 
 
 def runtime_of(program: Path) -> Iterator[Path]:
-    """An interpreter or a launcher, with its libraries."""
+    """Yield the paths that an interpreter or a launcher needs: itself, its libraries and its virtual environment."""
     yield program
     real = program.resolve()
     if real.parent.name == "bin":
@@ -49,11 +49,15 @@ def runtime_of(program: Path) -> Iterator[Path]:
 
 
 def packages_in(sites: list[Path]) -> list[Path]:
+    """Return Python's site folders, and the folders of the editable installs in them."""
     return [*sites, *_editable(sites)]
 
 
 def _editable(sites: list[Path]) -> Iterator[Path]:
-    """Any package can bring a .pth file that names any folder, so only those that hold Python code count."""
+    """Yield the folders of editable installs.
+
+    Any package can bring a .pth file that names any folder, so only a site folder or a Python project counts.
+    """
     for folder in python.editable(sites):
         real = Path(os.path.realpath(folder))
         project = tree.project_of(real, tree.PYTHON_MARKERS)
@@ -62,9 +66,9 @@ def _editable(sites: list[Path]) -> Iterator[Path]:
 
 
 def own_code(code: ServerCode, files: Iterable[Path]) -> tuple[list[Path], list[Path]]:
-    """What to show of a server's code, and the pinned files that lie elsewhere.
+    """Return the paths of a server's code to show it, and the pinned files that are withheld as they lie elsewhere.
 
-    Code gets a file pinned by naming it or linking to it, which must not be a way to read it.
+    Code gets a file pinned by naming it or linking to it, and that must not be a way to read the file.
     """
     root, shown, withheld = code.root.resolve(), [code.entry, *filter(None, [code.starter])], []
     only_beside = tree.is_shared(root)
@@ -76,15 +80,18 @@ def own_code(code: ServerCode, files: Iterable[Path]) -> tuple[list[Path], list[
             shown.append(path)
     for folder in (code.root, *code.root.parents):
         shown += [path for path in [folder / "node_modules"] if os.path.realpath(path).endswith("/node_modules")]
-    shown += [code.root] if code.whole else []
+    if code.whole:
+        shown.append(code.root)
     return [*shown, *(runtime_of(code.interpreter) if code.interpreter else ())], withheld
 
 
 def etdi_itself() -> Iterator[Path]:
+    """Yield the paths of etdi's own code and of its Python."""
     yield from (*runtime_of(Path(sys.executable)), tree.ETDI)
 
 
 def lay_out(home: Home, grants: Grants, needed: Iterable[Path], cwd: Path) -> Layout:
+    """Work out a server's file system: the system's programs, what is `needed` to run it, and what is granted."""
     read, write, links = granted_paths(home, grants)
     # etdi runs outside the sandbox, so the server must not be able to change it.
     etdi = [path for path in etdi_itself() if within(path, write)]
@@ -99,7 +106,8 @@ def lay_out(home: Home, grants: Grants, needed: Iterable[Path], cwd: Path) -> La
     folders, files = _out_of_reach(home, read | write | code)
     user = Path.home().resolve()
     if within(user, read) and not within(user, write) and any(path.parent == user for path in files):
-        # A host saves its file by replacing it, which lifts a cover. So this folder is shown entry by entry.
+        # A host saves its configuration by replacing the file, which removes the mount that covers it. So the
+        # user's home is mounted entry by entry, without the hidden ones.
         read = _without(user, read, files | folders, links)
     return Layout(
         frozenset(code), frozenset(read), frozenset(write), links, frozenset(folders), frozenset(files), cwd.resolve()
@@ -107,6 +115,7 @@ def lay_out(home: Home, grants: Grants, needed: Iterable[Path], cwd: Path) -> La
 
 
 def granted_paths(home: Home, grants: Grants) -> tuple[set[Path], set[Path], dict[Path, str]]:
+    """Return the real paths granted for reading and for writing, and the links to them. Raises `BadGrant`."""
     traced = {item: trace(Path(item.path).expanduser()) for item in grants.files}
     for item, (real, links) in traced.items():
         outer = [folder for folder, _ in traced.values() if _holds(folder, links) and not within(real, [folder])]
@@ -121,28 +130,37 @@ def granted_paths(home: Home, grants: Grants) -> tuple[set[Path], set[Path], dic
 
 
 def _holds(folder: Path, paths: Iterable[Path]) -> bool:
+    """Whether any of `paths` lies in `folder`."""
     return any(path.is_relative_to(folder) for path in paths)
 
 
 class BadGrant(ConfigError):
+    """A file permission names a path that cannot be granted."""
+
     def __init__(self, access: str, path: str, problem: str) -> None:
         super().__init__(f"the permission fs:{access}:{path} {problem}")
         self.permission, self.problem = f"fs:{access}:{path}", problem
 
 
 def _without(user: Path, read: set[Path], hidden: set[Path], links: dict[Path, str]) -> set[Path]:
-    """`read`, with each folder from a granted one down to `user` replaced by its entries."""
+    """Return `read` with each granted folder from `user` upwards replaced by its entries, less the `hidden` ones.
+
+    Entries that are symbolic links are added to `links` instead.
+    """
     read = set(read)
     for folder in (*reversed(user.parents), user):
         if folder in read:
             read.remove(folder)
             for entry in {folder / name for name in tree.names_in(folder)} - hidden - {*_KERNEL}:
-                links.update({entry: str(entry.readlink())}) if entry.is_symlink() else read.add(entry)
+                if entry.is_symlink():
+                    links[entry] = str(entry.readlink())
+                else:
+                    read.add(entry)
     return read
 
 
 def _out_of_reach(home: Home, shown: set[Path]) -> tuple[set[Path], set[Path]]:
-    """The folders and the files to hide: etdi's home, the hosts' configuration, and Unix sockets."""
+    """Return the folders and the files to hide: etdi's home, the hosts' configuration, and Unix sockets."""
     folders, files = {home.path.resolve()}, {place.path for place in protected_files.places(home)}
     for place in known.places():
         if place.project:
@@ -154,5 +172,6 @@ def _out_of_reach(home: Home, shown: set[Path]) -> tuple[set[Path], set[Path]]:
         bound = (line.split(None, 7)[7:] for line in Path("/proc/net/unix").read_bytes().splitlines())
         for name in {os.fsdecode(name[0]) for name in bound if name and name[0].startswith(b"/")}:
             with suppress(OSError):
-                files |= {Path(name).resolve()} if Path(name).is_socket() else set()
+                if Path(name).is_socket():
+                    files.add(Path(name).resolve())
     return folders, files

@@ -22,7 +22,7 @@ _ALWAYS = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", PARENT
 
 
 def granted(home: Home, name: str) -> Grants:
-    """The user's own permissions, and those of the signatures that the user accepted."""
+    """Return what the server may use: the user's own permissions, and those of the accepted signatures."""
     permissions, baseline = home.config().server(name).permissions, home.servers.get(name).baseline
     tools = (tool for entry in (baseline.accepted if baseline else ()) for tool in entry.snapshot.tools.values())
     if any(SIGNATURE in meta(tool) for tool in tools):
@@ -33,11 +33,12 @@ def granted(home: Home, name: str) -> Grants:
 
 
 def has_channel(home: Home) -> bool:
-    """Without chains.json no check would bind a nested call, so a sandboxed server can make none."""
+    """Whether a sandboxed server may call tools. It needs chains.json, or no check would limit its calls."""
     return home.has("chains.json")
 
 
 def sandbox_for(home: Home, name: str, context: CommandContext, found: Found) -> Sandbox:
+    """Work out the sandbox for a server whose code the pin has `found`. Raises if it cannot be confined."""
     settings, launch = home.config().server(name), context.launch
     grants, channel = granted(home, name), has_channel(home)
     if not engines.is_supported():
@@ -61,8 +62,10 @@ def sandbox_for(home: Home, name: str, context: CommandContext, found: Found) ->
     try:
         layout = paths.lay_out(home, grants, [*needed, *(paths.etdi_itself() if channel else ())], context.cwd)
     except paths.BadGrant as error:
-        users = error.permission in settings.permissions  # a signature's text is not for the model
-        raise ConfigError(f"servers.{name}: {error}" if users else f"a signed permission {error.problem}") from None
+        is_users_own = error.permission in settings.permissions  # a signature's text is not for the model
+        raise ConfigError(
+            f"servers.{name}: {error}" if is_users_own else f"a signed permission {error.problem}"
+        ) from None
     if unseen := [path for path in withheld if not within(path, layout.code | layout.read | layout.write)]:
         problem = "the server's code names %a, which is outside its folder and so needs an fs:read: permission"
         logging.getLogger("etdi").warning(problem, str(min(unseen)))
@@ -77,7 +80,7 @@ def sandbox_for(home: Home, name: str, context: CommandContext, found: Found) ->
 
 
 def _wrappers(home: Home, given: Words) -> Words:
-    """`etdi publish` stays outside, with its manifest."""
+    """Return the commands of etdi's own that run outside, in front of the server. Only `etdi publish` may."""
     if not given:
         return ()
     if "publish" not in given or given.count("--") > 1:
@@ -86,7 +89,7 @@ def _wrappers(home: Home, given: Words) -> Words:
 
 
 def _inside(home: Home, context: CommandContext, found: Found) -> tuple[Words, list[Path]]:
-    """The command to run in the sandbox, and the paths that its launcher needs."""
+    """Return the command to run in the sandbox, and the paths that its launcher needs."""
     words = found.words
     needed: list[Path] = []
     if found.code:

@@ -19,7 +19,7 @@ _PORTS = {"http": 80, "https": 443, "postgres": 5432, "postgresql": 5432, "mysql
 
 
 def known_target(home: Home, name: str) -> Target:
-    """As etdi.toml or a protected host's file gives it. Its `env` holds only the host's variables."""
+    """Return the server's command as etdi.toml or a protected host's file gives it, with only the host's `env`."""
     from etdi.features.hosts.targets import targets
 
     configured, protected = home.config().server(name).command, targets(home).get(name)
@@ -27,7 +27,10 @@ def known_target(home: Home, name: str) -> Target:
 
 
 def from_target(target: Target) -> list[str]:
-    """The paths and addresses among the server's arguments, and its variables. Writing is for the user to add."""
+    """Suggest permissions for the paths and addresses among the server's arguments, and for its variables.
+
+    It never suggests writing, which is for the user to add.
+    """
     launch = commands.parse(target.command, lambda _word: True) if target.command else None
     arguments = launch.words[launch.rest :] if launch else ()
     variables = [f"env:{name}" for name in target.env if name.isascii() and name.isidentifier()]
@@ -46,13 +49,13 @@ def _suggested(word: str) -> Iterator[str]:
             yield wanted
 
 
-def signed(home: Home, record: ServerState) -> list[str]:
-    """What the verified signatures on show ask for. They apply once they are accepted."""
-    if not any(SIGNATURE in meta(tool) for snapshot in record.current for tool in snapshot.tools.values()):
+def signed(home: Home, state: ServerState) -> list[str]:
+    """Return the permissions that the server's verified signatures ask for. They apply once they are accepted."""
+    if not any(SIGNATURE in meta(tool) for snapshot in state.current for tool in snapshot.tools.values()):
         return []
     from etdi.features.signing.review import offered_permissions
 
-    return sorted({wanted for declared in offered_permissions(home, record).values() for wanted in declared})
+    return sorted({wanted for declared in offered_permissions(home, state).values() for wanted in declared})
 
 
 def record_choice(home: Home, name: str, *, sandbox: bool, granted: Sequence[str], by: str) -> None:

@@ -1,18 +1,23 @@
-"""How unusual a call is for this user. Each signal gives points, and a sentence that says why.
+"""Scoring how unusual a call is for this user, from 0 to 100. No I/O.
+
+Seven signals compare a call with the user's earlier ones. Each gives points, and a sentence that says why.
 
 1. A tool that the user has not called before.
-2. Tools in an unusual order. One slip is common, so surprise adds up from call to call (CUSUM).
+2. Tools in an unusual order. One odd step is common, so the surprise adds up from call to call (CUSUM).
 3. A burst: more calls in ten seconds than ever before.
 4. An argument of a new name or type.
 5. Arguments far larger than usual.
-6. A new destination.
+6. A new destination: the host of a URL, or the domain of a mail address.
 7. A result far larger than usual.
 
-A signal is silent until it has `HISTORY` observations, and weak where new things turn up all the time.
+Surprise is measured in bits: something with a chance of one in eight has three. A signal is silent until it has
+`HISTORY` observations, and weak where new things turn up all the time. The factors that turn bits and sizes into points
+are empirical, and `benchmarks/anomalies.py` measures their effect.
+
+`Habits` and `Usage` are stored as JSON, so the names of their fields, and of the fields within, must stay.
 """
 
 import math
-from operator import countOf
 from typing import Any
 
 from msgspec import Struct, field
@@ -20,24 +25,26 @@ from msgspec import Struct, field
 from etdi.features.sessions.rules import Risk, Session
 from etdi.features.sessions.traits import describe
 
-HISTORY = 30
+HISTORY = 30  # the observations that a signal needs before it gives points
 UNUSUAL = 50  # the score at which the evaluation counts a session as flagged
 
 _NOTABLE = 20  # a signal with fewer points is noise
-_KINDS = 128  # remembered for one signal; the one unseen for longest goes first
+_KINDS = 128  # the values that one signal remembers; the one unseen for longest goes first
 _MEMORY = 500  # sizes older than about this many observations fade
-_SETTLE_SECONDS = 120
+_SETTLE_SECONDS = 120  # the length of the periods in which the pace is learned
 
 
 class Observation(Struct, frozen=True):
+    """What the signals need to know of one call."""
+
     tool: str  # SERVER/TOOL
-    previous: str
-    detour: float  # before this call
+    previous: str  # the tool that the session called last
+    detour: float  # the session's, before this call; see `_detour`
     time: float
-    pace: float
-    shape: tuple[str, ...]
-    size: int
-    destinations: tuple[str, ...]
+    pace: float  # about the number of calls in the last ten seconds, this one included
+    shape: tuple[str, ...]  # a hash of each argument's name and type
+    size: int  # of the arguments
+    destinations: tuple[str, ...]  # a hash of each host and mail domain in them
 
     @classmethod
     def of(cls, tool: str, arguments: Any, session: Session, now: float) -> "Observation":
@@ -45,17 +52,22 @@ class Observation(Struct, frozen=True):
 
 
 class Kinds(Struct):
-    """How often each value was seen."""
+    """Counts how often each value was seen, to tell how surprising the next one is."""
 
     counts: dict[str, int] = {}
 
     def surprise(self, value: str) -> float:
-        """In bits. The share of values that were seen just once estimates the chance of a new one (Good-Turing)."""
+        """Return how unlikely this value is, in bits.
+
+        The chance of a value that was never seen is estimated by the share of those seen just once (Good-Turing).
+        """
         if (total := sum(self.counts.values())) < HISTORY:
             return 0
-        return math.log2((total + 1) / (self.counts.get(value) or countOf(self.counts.values(), 1) + 0.5))
+        seen_once = list(self.counts.values()).count(1)
+        return math.log2((total + 1) / self.counts.get(value, seen_once + 0.5))
 
     def points(self, value: str) -> float:
+        """Score a value that was never seen by its surprise. Any other gets no points."""
         return 0 if value in self.counts else 8 * self.surprise(value)
 
     def learn(self, value: str) -> None:
@@ -72,9 +84,11 @@ class Sizes(Struct):
     variance: float = 0
 
     def _spread(self) -> float:
+        """The standard deviation, with a floor."""
         return math.sqrt(self.variance + 0.2)  # where sizes never vary, a little more is still no surprise
 
     def points(self, size: int) -> float:
+        """Score a size by how far it lies beyond 2.2 standard deviations above the mean. Below that it is negative."""
         return 25 * ((math.log2(size + 16) - self.mean) / self._spread() - 2.2) if self.count >= HISTORY else 0
 
     def learn(self, size: int) -> None:
@@ -91,20 +105,29 @@ class Sizes(Struct):
 
 
 class Pace(Struct):
-    """The highest pace. It is learned late, or a burst would excuse itself as it builds up."""
+    """The highest pace of calls that is usual for a user.
+
+    A new peak counts only after its period of `_SETTLE_SECONDS` has ended. Otherwise a burst would raise the mark that
+    it is measured against, as it builds up.
+    """
 
     count: int = 0
-    peak: float = 0
-    recent: float = 0
-    since: float = 0
+    peak: float = 0  # the highest pace before the current period
+    recent: float = 0  # the highest pace in the current period
+    since: float = 0  # when the current period began
 
     def settled(self, now: float) -> float:
+        """Return the usual peak, with the last period included if that has ended.
+
+        With enough history, a period can raise the peak by a quarter at most. Each period also lowers it a little.
+        """
         if abs(now - self.since) < _SETTLE_SECONDS:
             return self.peak
         recent = min(self.recent, 1.25 * self.peak) if self.count >= 10 * HISTORY and self.peak else self.recent
         return max(recent, 0.999 * self.peak)
 
     def points(self, pace: float, now: float) -> float:
+        """Give 60 points for each doubling of the usual peak."""
         peak = self.settled(now)
         return 60 * math.log2(pace / (peak + 2)) if self.count >= HISTORY and peak else 0
 
@@ -129,25 +152,27 @@ class Habits(Struct):
 class Usage(Struct):
     """What is known of one user's calls to one tool."""
 
-    follows: Kinds = field(default_factory=Kinds)
+    follows: Kinds = field(default_factory=Kinds)  # the tools that were called just before it
     shapes: Kinds = field(default_factory=Kinds)
     destinations: Kinds = field(default_factory=Kinds)
     arguments: Sizes = field(default_factory=Sizes)
     results: Sizes = field(default_factory=Sizes)
 
     def learn(self, call: Observation, result: int | None) -> None:
+        """Learn from a call. `result` is the size of its result, if it had one."""
         if call.previous not in ("", call.tool):
             self.follows.learn(call.previous)
         for member in call.shape:
             self.shapes.learn(member)
         self.arguments.learn(call.size)
-        for destination in call.destinations or ("",):  # so that a tool's first destination is news too
+        for destination in call.destinations or ("",):  # "none" counts as a value, so that a first one is a surprise
             self.destinations.learn(destination)
         if result is not None:
             self.results.learn(result)
 
 
 def score_call(habits: Habits, usage: Usage, call: Observation) -> Risk:
+    """Score a call by the first six signals."""
     tool, found = call.tool, []
     # 1. People do try new tools, so this alone stays below `UNUSUAL`.
     if not usage.arguments.count and (points := min(habits.tools.points(tool), 35)) >= _NOTABLE:
@@ -173,7 +198,12 @@ def score_call(habits: Habits, usage: Usage, call: Observation) -> Risk:
 
 
 def _detour(follows: Kinds, call: Observation) -> float:
-    """A step with under three bits of surprise wears it down. A repeated call says nothing about order."""
+    """Return the session's sum of surprise at the order of its tools, with this call added.
+
+    Each step from one tool to another adds its surprise, less an allowance of three bits. So usual steps lower the sum,
+    and only several unusual ones in a row raise it far. A step that was never taken counts two bits more. A call to the
+    same tool again says nothing about order, and leaves the sum as it is.
+    """
     if call.previous in ("", call.tool):
         return call.detour
     bits = follows.surprise(call.previous)
@@ -183,6 +213,7 @@ def _detour(follows: Kinds, call: Observation) -> float:
 
 
 def score_result(usage: Usage, tool: str, size: int, now: float) -> Risk:
+    """Score a result by the seventh signal."""
     # 7
     if (points := usage.results.points(size)) < _NOTABLE:
         return Risk(time=now)
@@ -190,7 +221,10 @@ def score_result(usage: Usage, tool: str, size: int, now: float) -> Risk:
 
 
 def _combine(found: list[tuple[float, str]], now: float, detour: float = 0) -> Risk:
-    """Each signal takes its share of what is left to 100."""
+    """Join the signals' points into one score, with the strongest reason first.
+
+    Each takes its share of what is left to 100, so two signals of 50 points give 75.
+    """
     if not found:
         return Risk(0, (), now, detour)
     left = math.prod(1 - min(points, 90) / 100 for points, _ in found)

@@ -16,7 +16,9 @@ from etdi.gate.context import CallContext, Overtaken
 from etdi.gate.feature import Clearance, Feature, Needs, ServerContext, ServerUnderReview
 from etdi.store.home import Home
 
-_STALE = 0.05  # of the idle time: a denied call or a result writes a sign of life only after this long
+# A denied call or a result keeps its session alive, but writes to the store only once this share of the idle time has
+# passed since the last write.
+_STALE = 0.05
 
 
 class _SessionStep(Clearance):
@@ -31,6 +33,7 @@ class _SessionStep(Clearance):
         self.risk: Risk = self._history.score_call(stored.owner, stored.session.id, self._seen)
 
     def commit(self) -> None:
+        """Add the operation to the session. If another call has changed the session since the check, build on that."""
         stored, flow = self._stored, self._settings.data_flow
         if self._sessions.swap(stored, stored.session.after_call(self._tool, self.labels, self.risk, self._seen.time)):
             return
@@ -43,6 +46,7 @@ class _SessionStep(Clearance):
         self._sessions.change(stored.owner, self._settings.idle_seconds, after_the_other_call)
 
     def finish(self, outcome: Outcome) -> None:
+        """Score the result, and let anomaly detection learn from the call."""
         owner, session, idle = self._stored.owner, self._stored.session.id, self._settings.idle_seconds
         size = outcome.size if outcome.how == "result" else None
         risk = self._history.score_result(owner, session, self._tool, size or 0, self._seen.time)
@@ -57,6 +61,8 @@ class _SessionStep(Clearance):
 
 
 class SessionTracking(Feature):
+    """Scores each operation, applies the data-flow rule, and tells later checks about the session."""
+
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self.sessions, self.history = SessionStore(home.database), History(home.database)
@@ -73,8 +79,8 @@ class SessionTracking(Feature):
         if score:
             call.audit |= {"risk": score, "risk_reasons": worst.reasons}
         call.needs_approval(check_flow(session, step.labels, call.config.session.data_flow))
-        facts = {"requestCount": session.calls + 1, "riskScore": score, "labels": sorted(session.touched)}
-        call.activity = Activity(session.id, {"id": session.id, **facts})
+        for_policy = {"requestCount": session.calls + 1, "riskScore": score, "labels": sorted(session.touched)}
+        call.activity = Activity(session.id, {"id": session.id, **for_policy})
         return step
 
     def describe_denied(self, call: CallContext) -> None:
@@ -82,7 +88,7 @@ class SessionTracking(Feature):
             call.audit["session"] = self._current(call).session.id
 
     def _current(self, call: CallContext) -> StoredSession:
-        """The caller's session, which is started or kept alive if need be."""
+        """Return the caller's session, which is started or kept alive if need be."""
         owner, idle = call.caller.user, call.config.session.idle_seconds
         stored = self.sessions.find(owner, idle)
         if stored and abs(stored.read.wall - stored.session.seen) < _STALE * idle:

@@ -1,4 +1,4 @@
-"""What anomaly detection has learned, in the store. A gateway scores from its own copy, and teaches in batches."""
+"""Storing what anomaly detection has learned. A gateway scores from a copy in memory, and writes in batches."""
 
 import threading
 from typing import TypeVar
@@ -29,9 +29,11 @@ _DAMAGED = "what was learned is damaged; `etdi session forget` starts afresh"
 
 
 class History:
+    """Scores calls against a user's stored habits, and adds to them. Damaged habits give the highest score."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
-        # By session and tool. A new session reads afresh, which is how `forget` reaches running gateways.
+        # The copies are by session and tool. A new session reads the store again, so `forget` reaches every gateway.
         self._copies: dict[tuple[str, str], tuple[Habits, Usage]] = {}
         self._lessons: list[tuple[str, str, Observation, int | None]] = []
         self._lock = threading.Lock()
@@ -49,13 +51,17 @@ class History:
             return Risk(100, (_DAMAGED,), now)
 
     def teach(self, owner: str, session: str, call: Observation, result: int | None) -> None:
+        """Queue a call that has ended, for `flush` to learn from. `result` is the size of its result."""
         with self._lock:
             self._lessons.append((owner, session, call, result))
         if len(self._lessons) >= _BATCH:
             self.flush()
 
     def flush(self) -> None:
-        """Lessons are applied to what is stored, not to the copy, so that gateways lose none of each other's."""
+        """Learn from the queued calls.
+
+        They are applied to what is stored and not to the copy, so that no gateway overwrites what another has learned.
+        """
         with self._lock:
             lessons, self._lessons = self._lessons, []
         groups: dict[tuple[str, str, str], list[tuple[Observation, int | None]]] = {}

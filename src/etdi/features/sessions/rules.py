@@ -13,22 +13,28 @@ _RISK_HALF_LIFE = 300.0
 
 
 class Risk(Struct, frozen=True):
+    """A score from 0 to 100, with its reasons and the time at which it was given."""
+
     score: int = 0
     reasons: tuple[str, ...] = ()
     time: float = 0
     detour: float = 0  # of a call: how far the order of the latest calls has strayed from habit, in bits
 
     def score_at(self, now: float) -> int:
-        return self.score and int(self.score * 0.5 ** (max(now - self.time, 0) / _RISK_HALF_LIFE) + 0.5)
+        """Return the score as it stands at `now`. It halves every five minutes."""
+        return int(self.score * 0.5 ** (max(now - self.time, 0) / _RISK_HALF_LIFE) + 0.5)
 
     def or_worse(self, other: "Risk") -> "Risk":
+        """Return the later risk `other`, unless this one is still higher at that time."""
         return other if other.score >= self.score_at(other.time) else self
 
 
 class Session(Struct, frozen=True):
+    """What one user has done since they last paused. It is stored as JSON, so its fields' names must stay."""
+
     id: str
     started: float
-    seen: float  # the last sign of life, which a denied call is too
+    seen: float  # when it was last active; a denied call counts too
     called: float = 0  # the last allowed call; the fields below know of allowed calls only
     calls: int = 0
     previous: str = ""  # SERVER/TOOL
@@ -38,10 +44,14 @@ class Session(Struct, frozen=True):
     risk: Risk = Risk()
 
     def pace_with_one_more(self, now: float) -> float:
+        """Return about how many calls the last ten seconds had, if one more is made `now`."""
         return 1 + self.pace * math.exp(min(self.called - now, 0) / _PACE_SECONDS)
 
     def after_call(self, tool: str, labels: tuple[str, ...], risk: Risk, now: float) -> "Session":
-        """Labels count from dispatch, as a call that fails or still runs may have put text before the model."""
+        """Return the session with an allowed call added.
+
+        Its labels count from now on, as even a call that fails or is still running may have put text before the model.
+        """
         touched, pace = dict.fromkeys(labels, tool) | self.touched, self.pace_with_one_more(now)
         worst = self.risk.or_worse(risk)
         return Session(self.id, self.started, now, now, self.calls + 1, tool, pace, risk.detour, touched, worst)
@@ -52,7 +62,10 @@ class Session(Struct, frozen=True):
 
 
 def check_flow(session: Session, labels: tuple[str, ...], setting: str) -> ApprovalReason | None:
-    """Untrusted text can steer the model, private data gives it something to leak, and egress is the way out."""
+    """Apply the data-flow rule to a tool with these labels. Returns a reason to ask, or raises `Denied`.
+
+    A leak needs three things: untrusted text to steer the model, private data to leak, and a tool that sends it out.
+    """
     if setting == "allow" or "egress" not in labels or not {"untrusted", "private"} <= session.touched.keys():
         return None
     reason = "This session has read both untrusted content and private data, and this tool can send data out."

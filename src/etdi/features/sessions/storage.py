@@ -21,6 +21,8 @@ _decoder = msgspec.json.Decoder(Session)
 
 
 class StoredSession(msgspec.Struct, frozen=True):
+    """A session as it was read. `text` is its stored form, by which `swap` notices a change in between."""
+
     owner: str
     text: str
     session: Session
@@ -28,6 +30,8 @@ class StoredSession(msgspec.Struct, frozen=True):
 
 
 class SessionStore:
+    """Reads and writes the one session that each user has."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -35,6 +39,7 @@ class SessionStore:
         return [owner for (owner,) in self._database.run(SCHEMA, "SELECT owner FROM sessions ORDER BY owner")]
 
     def find(self, owner: str, idle: float) -> StoredSession | None:
+        """Return the user's session, unless it has been inactive for `idle` seconds."""
         for text, written in self._database.run(
             SCHEMA, "SELECT state, written FROM sessions WHERE owner = ?", (owner,)
         ):
@@ -47,7 +52,7 @@ class SessionStore:
         return None
 
     def change(self, owner: str, idle: float, change: Callable[[Session, float], Session]) -> StoredSession:
-        """Starts a session if there is none. `change` is given the session's time."""
+        """Apply `change` to the user's session, or to a new one, in a transaction. It gets the session's time."""
         with self._database.transaction():
             found = self.find(owner, idle)
             now = found.read if found else Moment.now()
@@ -59,7 +64,7 @@ class SessionStore:
         return StoredSession(owner, text, session, now)
 
     def swap(self, old: StoredSession, new: Session) -> bool:
-        """The quick way to change a session: one statement, which fails if another call came between."""
+        """Replace a session in one statement, unless another call has changed it. Returns whether it did."""
         update = "UPDATE sessions SET state = ?, written = ? WHERE owner = ? AND state = ? RETURNING 1"
         return bool(
             self._database.run(SCHEMA, update, (jsontext.quick(new).decode(), old.read.text, old.owner, old.text))

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -16,13 +15,12 @@ _DESTINATION = re.compile(
 )
 
 
-@lru_cache(maxsize=1024)
 def _hash(text: str) -> str:
     return hashlib.blake2s(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def describe(arguments: Any) -> tuple[tuple[str, ...], int, tuple[str, ...]]:
-    """Each argument's name and type, about how many bytes there are, and the destinations."""
+    """Return a hash of each argument's name and type, about how many bytes there are, and hashes of destinations."""
     members = arguments if isinstance(arguments, dict) else {"": arguments}
     top = list(islice(members.items(), _VALUES))
     shape = [_hash(f"{key[:64]}:{_TYPES.get(type(value))}") for key, value in top[:_KINDS]] or [""]

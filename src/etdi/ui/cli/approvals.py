@@ -57,7 +57,7 @@ def _show(pending: Pending) -> None:
 
 @contextmanager
 def _watching(requests: Approvals) -> Iterator[None]:
-    """Gateways hold calls for as long as this lasts, also while the person is reading."""
+    """Make gateways hold calls for as long as this lasts, also while the person is reading."""
     name, left = os.urandom(8).hex(), threading.Event()
 
     def stay() -> None:
@@ -66,7 +66,8 @@ def _watching(requests: Approvals) -> Iterator[None]:
                 requests.watch(name)
 
     requests.watch(name)
-    (heartbeat := threading.Thread(target=stay, daemon=True)).start()
+    heartbeat = threading.Thread(target=stay, daemon=True)
+    heartbeat.start()
     try:
         yield
     finally:
@@ -93,7 +94,7 @@ def _watch(home: Home) -> None:
 
 
 def _forget_typing() -> None:
-    """A `y` that was typed before a call is shown must not approve it."""
+    """Discard pending input, so that a `y` which was typed before a call is shown cannot approve it."""
     if sys.platform != "win32" and sys.stdin.isatty():
         import termios
 

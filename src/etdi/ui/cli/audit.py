@@ -35,6 +35,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def _moment(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str:
+    """Turn an age such as `2h`, or an ISO 8601 time, into a time as the audit log writes it."""
     if text is None:
         return ""
     try:
@@ -99,6 +100,7 @@ def audit(
 
 @contextmanager
 def _progress(home: Home, title: str) -> Iterator[Callable[[int], None]]:
+    """Show a progress bar if the log is long. Yields the function that advances it by a number of records."""
     total = home.audit.last()[0] - home.audit.end("floor")[0]
     hidden = total < _LONG or not sys.stderr.isatty()
     with Progress(console=terminal.console(stderr=True), transient=True, disable=hidden) as bar:
@@ -170,7 +172,8 @@ def prune(home: Home, /, trust_clock: bool, **given: float | None) -> None:
     if not settings.prunes and not (settings := home.config().audit).prunes:
         raise UsageError("give --keep-days or --keep-megabytes, or set one under [audit] in etdi.toml")
     click.echo(f"Dropped {count(retention.prune(home, settings, local_user(), trust_clock=trust_clock), 'record')}.")
-    if settings.keep_days and not trust_clock and (hours := int(retention.doubted(home, settings.keep_days) // 3600)):
+    skew = retention.clock_skew(home, settings.keep_days) if settings.keep_days and not trust_clock else 0
+    if hours := int(skew // 3600):
         click.echo(
             f"The clock has leapt forward by {count(hours, 'hour')}, or the machine was off, so records are kept that"
             " much longer. If the clock is right, add --trust-clock."
@@ -203,15 +206,16 @@ def tree(home: Home, session: str | None, limit: int, as_json: bool) -> None:
 
 
 def _grow(parent: Tree, node: Node) -> None:
-    verdict = {"allowed": "running, or lost"}.get(node.verdict, node.verdict)
-    facts = [node.code, None if node.ms is None else f"{node.ms:,.0f} ms", node.risk and f"risk {node.risk}"]
+    """Add a call and its nested calls to a tree."""
+    verdict = "running, or lost" if node.verdict == "allowed" else node.verdict
+    details = [node.code, None if node.ms is None else f"{node.ms:,.0f} ms", node.risk and f"risk {node.risk}"]
     branch = parent.add(
         Text("  ").join(
             [
                 foreign(node.time[11:23], "dim"),
                 foreign(f"{node.server}/{node.tool}"),
                 foreign(verdict, _COLOURS.get(node.verdict, "")),
-                *(foreign(fact) for fact in facts if fact),
+                *(foreign(detail) for detail in details if detail),
             ]
         )
     )

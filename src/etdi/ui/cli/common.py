@@ -26,6 +26,7 @@ header_option = click.option(
 
 
 def given_target(command: tuple[str, ...], url: str | None, sse: bool, headers: tuple[str, ...]) -> Target | None:
+    """Return the server that the command line gives by a command or a URL, or None if it gives neither."""
     if command and url:
         raise UsageError("give a command or --url, not both")
     if (sse or headers) and not url:
@@ -40,7 +41,7 @@ def given_target(command: tuple[str, ...], url: str | None, sse: bool, headers: 
 
 
 def protected_targets(home: Home) -> dict[str, Target]:
-    """The servers in protected hosts' files that etdi can start by itself."""
+    """Return the servers in protected hosts' files that etdi can start by itself."""
     from etdi.features.hosts.targets import targets
 
     return {
@@ -51,7 +52,7 @@ def protected_targets(home: Home) -> dict[str, Target]:
 
 
 def print_json(value: Any, *, indent: int | None = 2) -> None:
-    """In ASCII, so that no control character of a server's reaches a terminal."""
+    """Print a value as JSON in ASCII, so that no control character of a server's reaches a terminal."""
     click.echo(json.dumps(value, indent=indent, default=_plain).replace("\x7f", "\\u007f"))
 
 
@@ -80,7 +81,7 @@ def require_person(home: Home, action: str, servers: Iterable[str] | None = None
 
 
 def local_user() -> str:
-    """Who to name in the audit log."""
+    """Return the name of the user who runs this command, for the audit log."""
     import getpass
 
     try:

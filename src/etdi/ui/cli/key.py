@@ -40,6 +40,7 @@ def _pin() -> str:
 
 
 def _secret(what: str, *, new: bool = False) -> str:
+    """Return a passphrase or a PIN, from the environment or the terminal. A `new` one is asked for twice."""
     if secret := os.environ.get(PASSPHRASE_VARIABLE):
         return secret
     if not sys.stdin.isatty():
@@ -52,6 +53,7 @@ def _secret(what: str, *, new: bool = False) -> str:
 
 
 def load(file: Path) -> KeyFile:
+    """Read a key file, and warn if its key is old."""
     loaded = keyfile.load(file)
     if loaded.age_days > _YEAR:
         click.echo(f"Warning: this key is over a year old ({loaded.age_days} days). See `etdi key rotate`.", err=True)
@@ -60,6 +62,7 @@ def load(file: Path) -> KeyFile:
 
 @contextmanager
 def unlocked(loaded: KeyFile) -> Iterator[SigningKey]:
+    """Open the private key for signing, with its passphrase or its HSM's PIN."""
     if isinstance(loaded.private, Sealed):
         signing = loaded.private.open(_secret("passphrase"))
         if signing.public.kid != loaded.current.key.kid:  # the public half is in the clear, and is what users get
@@ -77,10 +80,12 @@ def _now() -> datetime:
 
 
 def _holding(public: PublicKey, private: Sealed | InHsm) -> KeyFile:
+    """Make a key file with one key."""
     return KeyFile(1, Published(public.jwk, _now()), private)
 
 
 def _sealing(private: Any, passphrase: str) -> KeyFile:
+    """Make a key file whose private key is encrypted with a passphrase."""
     return _holding(PublicKey.of(private.public_key()), Sealed.of(private, passphrase))
 
 

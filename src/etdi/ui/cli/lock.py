@@ -47,10 +47,10 @@ _file_option = click.option(
 @click.pass_obj
 def lock(home: Home, path: Path) -> None:
     """Write the accepted definitions to a file that can be diffed."""
-    records = home.servers.all()
-    if damaged := [record.name for record in records if record.invalid]:
+    states = home.servers.all()
+    if damaged := [state.name for state in states if state.invalid]:
         raise UsageError(f"the baseline of {', '.join(damaged)} is damaged; review it again first")
-    accepted = [record for record in records if record.baseline]
+    accepted = [state for state in states if state.baseline]
     if not accepted:
         raise UsageError("no server has been accepted, so there is nothing to lock")
     with click.open_file(str(path), "wb", atomic=True) as file:
@@ -130,7 +130,7 @@ def _compare(
 ) -> list[diff.Change]:
     """List the server, and return how it differs from the lock. One view of each locked snapshot is enough."""
 
-    def planned(stderr: Stderr) -> Route:
+    def make_route(stderr: Stderr) -> Route:
         found = find_route(Features(home), name, target, stderr, review=start_changed)
         accepted = home.servers.get(name).baseline
         if accepted and accepted.source != found.running.source and not start_changed:
@@ -143,9 +143,9 @@ def _compare(
         for entry in (baseline.accepted if baseline else ())
     ]
     views = [PLAIN_VIEW if PLAIN_VIEW in each else each[0] for each in listed if each] or [PLAIN_VIEW]
-    record = ServerState(name, baseline)
+    state = ServerState(name, baseline)
     for view in views:
-        for served, snapshot in capture.connect(planned, [view]).seen:
-            accepted = record.applicable(served, snapshot)
-            record = record.seeing(served, pages.comparable(snapshot, accepted) if accepted else snapshot)
-    return diff.of_record(record)
+        for served, snapshot in capture.connect(make_route, [view]).seen:
+            accepted = state.applicable(served, snapshot)
+            state = state.seeing(served, pages.comparable(snapshot, accepted) if accepted else snapshot)
+    return diff.of_record(state)

@@ -77,7 +77,9 @@ def review(
     if confine and name and not _offer_sandbox(home, name, command):
         sys.exit(1)
     # With --json nobody can be asked, so only a command typed out for this very review starts changed code.
-    start = True if start_changed or (as_json and given) else False if as_json else None
+    start: bool | None = None
+    if start_changed or as_json:
+        start = start_changed or given is not None
     reached = connect(home, targets, start_changed=start)
     if name and not reached:
         sys.exit(1)
@@ -90,7 +92,10 @@ def review(
 
 
 def _known_targets(home: Home, name: str | None) -> dict[str, Target]:
-    """Without a name, a host's servers are started only if they have never run: they can be many, and slow."""
+    """Return the servers to start for a review, from etdi.toml and from the protected hosts' files.
+
+    Without a name, a host's servers are started only if they have never run, as they can be many and slow.
+    """
     found = {
         key: target
         for key, target in protected_targets(home).items()
@@ -127,12 +132,13 @@ def _offer_sandbox(home: Home, name: str, command: tuple[str, ...] = ()) -> bool
     return offer(home, name, command)
 
 
-def _may_start(home: Home, record: ServerState) -> bool:
-    click.secho(f"The code of {record.name} has changed.", bold=True)
+def _may_start(home: Home, state: ServerState) -> bool:
+    """Show how a server's code has changed, and ask whether to start it."""
+    click.secho(f"The code of {state.name} has changed.", bold=True)
     definitions.write(
-        terminal.console(), definitions.noted([note for note in notes(home, record) if note.topic == "code"])
+        terminal.console(), definitions.noted([note for note in notes(home, state) if note.topic == "code"])
     )
-    where = "in its sandbox" if home.config().server(record.name).sandbox else "with all your rights"
+    where = "in its sandbox" if home.config().server(state.name).sandbox else "with all your rights"
     try:
         return click.confirm(f"Start the new code, {where}, to read its definitions?", default=False)
     except click.Abort:
@@ -144,13 +150,13 @@ def _as_json(home: Home, name: str | None) -> Object:
     overview = Overview.read(home)
     servers = [
         {
-            **overview.summary(record),
-            "source": record.source,
-            "notes": notes(home, record),
-            "definitions": [snapshot.document for snapshot in record.current],
-            "changes": diff.of_record(record),
+            **overview.summary(state),
+            "source": state.source,
+            "notes": notes(home, state),
+            "definitions": [snapshot.document for snapshot in state.current],
+            "changes": diff.of_record(state),
         }
-        for record in overview.select(name)
+        for state in overview.select(name)
     ]
     body = servers[0] if name else {"servers": servers}
     return {**body, "fingerprint": overview.fingerprint(name), "caveat": acceptance.CAVEAT}
@@ -159,24 +165,25 @@ def _as_json(home: Home, name: str | None) -> Object:
 def decide(home: Home, name: str | None, *, everything: bool = False) -> bool:
     """Show what waits, and ask. Returns whether nothing is left waiting."""
     overview = Overview.read(home)
-    records = overview.select(name)
+    states = overview.select(name)
     if name is None and not everything:
-        records = [record for record in records if is_waiting(record)]
-    if not records:
+        states = [state for state in states if is_waiting(state)]
+    if not states:
         click.echo("Nothing is waiting for review.")
-    locked = any(overview.config.server(record.name).locked for record in records)
-    if locked or any(record.removal and not record.present for record in records):
+    locked = any(overview.config.server(state.name).locked for state in states)
+    if locked or any(state.removal and not state.present for state in states):
         # The fingerprint of the whole snapshot accepts every server, so all that wait are shown.
-        records = [record for record in overview.select(None) if record in records or is_waiting(record)]
-        return _ask(home, overview, None, records, everything)
-    answers = [_ask(home, overview, record.name, [record], everything) for record in records]
+        states = [state for state in overview.select(None) if state in states or is_waiting(state)]
+        return _ask(home, overview, None, states, everything)
+    answers = [_ask(home, overview, state.name, [state], everything) for state in states]
     return all(answers)
 
 
-def _ask(home: Home, overview: Overview, name: str | None, records: list[ServerState], everything: bool) -> bool:
-    _page(line for record in records for line in definitions.review(record, notes(home, record), everything=everything))
-    if not any(is_waiting(record) and (record.current or record.removal) for record in records):
-        return not any(map(is_waiting, records))
+def _ask(home: Home, overview: Overview, name: str | None, states: list[ServerState], everything: bool) -> bool:
+    """Show servers, and ask whether to accept `name`, or else the whole snapshot. Returns whether none still waits."""
+    _page(line for state in states for line in definitions.review(state, notes(home, state), everything=everything))
+    if not any(is_waiting(state) and (state.current or state.removal) for state in states):
+        return not any(map(is_waiting, states))
     fingerprint = overview.fingerprint(name)
     terminal.console().print(Text(f"\n{acceptance.CAVEAT}", "dim"))
     click.echo(f"Fingerprint: {fingerprint}")
@@ -200,6 +207,7 @@ def _ask(home: Home, overview: Overview, name: str | None, records: list[ServerS
 
 
 def _page(lines: Iterator[definitions.Line]) -> None:
+    """Print lines, through a pager if they do not fit the terminal."""
     console = terminal.console()
     if not at_terminal():
         definitions.write(console, lines)
@@ -216,11 +224,11 @@ def _page(lines: Iterator[definitions.Line]) -> None:
         click.echo_via_pager(text, color=True)
 
 
-def _confirm(records: list[ServerState]) -> None:
-    for record in records:
-        excluded = sorted(record.excluded)
-        click.echo(f"Accepted {record.name}" + (f", excluding {visible(', '.join(excluded))}." if excluded else "."))
-    if not records:
+def _confirm(states: list[ServerState]) -> None:
+    for state in states:
+        excluded = sorted(state.excluded)
+        click.echo(f"Accepted {state.name}" + (f", excluding {visible(', '.join(excluded))}." if excluded else "."))
+    if not states:
         click.echo("Accepted the snapshot, which has no servers.")
 
 

@@ -52,8 +52,8 @@ def offer(
     ask: bool = True,
 ) -> bool:
     """Show what the server could reach in a sandbox, and switch that on if the user agrees."""
-    settings, record = home.config().server(name), home.servers.get(name)
-    if settings.url or "url" in record.source:
+    settings, state = home.config().server(name), home.servers.get(name)
+    if settings.url or "url" in state.source:
         raise UsageError(f"{name} is a remote server, which no sandbox here can confine")
     if not engines.is_supported():
         raise UsageError("the sandbox works only on Linux")
@@ -70,7 +70,7 @@ def offer(
         raise UsageError(f"--drop {unknown[0]}: that is neither granted in etdi.toml nor proposed")
     implied = {wanted.replace("fs:write:", "fs:read:", 1) for wanted in offered if wanted.startswith("fs:write:")}
     own = [wanted for wanted in offered if wanted not in {*drop, *implied}]
-    signed = proposal.signed(home, record)
+    signed = proposal.signed(home, state)
     paths.granted_paths(home, Grants.of(own))
 
     click.echo(f"In its sandbox, {name} may:\n  run its own code, and use a private temporary folder")

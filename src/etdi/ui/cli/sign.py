@@ -40,7 +40,7 @@ def _warn(text: str) -> None:
 
 
 def _list(home: Home, target: Target) -> tuple[Snapshot, tuple[str, ...]]:
-    """All the tools of a live server, and where it comes from."""
+    """Return all the tools of a live server, and the URL or package URL that it comes from."""
     passphrase = os.environ.pop(key_command.PASSPHRASE_VARIABLE, None)  # the server has no business with it
     try:
         seen = capture.connect(
@@ -48,7 +48,8 @@ def _list(home: Home, target: Target) -> tuple[Snapshot, tuple[str, ...]]:
             [PLAIN_VIEW, _ABLE_VIEW],
         )
     finally:
-        os.environ.update({key_command.PASSPHRASE_VARIABLE: passphrase} if passphrase else {})
+        if passphrase:
+            os.environ[key_command.PASSPHRASE_VARIABLE] = passphrase
     plain, able = seen.seen[0][1], seen.seen[-1][1]
     tools = able.tools | plain.tools
     if replace(able, tools=plain.tools | able.tools).digest != replace(plain, tools=tools).digest:
@@ -76,6 +77,7 @@ def _contract(file: Path | None) -> str | None:
 
 
 def _chain(file: Path, provider: str, public: PublicKey) -> tuple[bytes, ...]:
+    """Read a certificate chain, which must start with the provider's certificate for the signing key."""
     from etdi.features.signing import certificates
 
     chain = certificates.read_certificates(file.read_bytes(), str(file))

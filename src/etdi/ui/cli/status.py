@@ -92,23 +92,21 @@ def diff(home: Home, name: str | None, as_json: bool) -> None:
 
     Without a terminal it names what changed and prints none of the new text, unless confirm = "none".
     """
-    records = Overview.read(home).select(name)
-    withheld = [record.name for record in records if not counts_as_person(home, [record.name])]
+    states = Overview.read(home).select(name)
+    withheld = [state.name for state in states if not counts_as_person(home, [state.name])]
     changes = {
-        record.name: without_new_text(of_record(record), record.baseline)
-        if record.name in withheld
-        else of_record(record)
-        for record in records
+        state.name: without_new_text(of_record(state), state.baseline) if state.name in withheld else of_record(state)
+        for state in states
     }
     if as_json:
         print_json({"changes": [change for found in changes.values() for change in found], "withheld": withheld})
         return
-    waiting = [record for record in records if is_waiting(record)]
-    for record in waiting:
-        if record.name in withheld:
-            click.echo(f"{record.name}: {record.state.value}")
-            definitions.write(terminal.console(), definitions.outline(changes[record.name]))
+    waiting = [state for state in states if is_waiting(state)]
+    for state in waiting:
+        if state.name in withheld:
+            click.echo(f"{state.name}: {state.state.value}")
+            definitions.write(terminal.console(), definitions.outline(changes[state.name]))
         else:
-            definitions.write(terminal.console(), definitions.review(record))
+            definitions.write(terminal.console(), definitions.review(state))
     if not waiting:
         click.echo("No differences.")

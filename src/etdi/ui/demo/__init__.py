@@ -1,4 +1,8 @@
-"""Attacks played out with real processes and the real gate. A scene that does not end as told fails."""
+"""`etdi demo` plays out attacks with real processes and the real gate. A scene that does not end as told fails.
+
+`stage.py` gives each scene a temporary home. The scenes are in `rug_pull.py`, `signatures.py`, `chains.py` and
+`wallpaper.py`. `server.py`, `deputy.py` and `wallpaper_server.py` are the servers that they start.
+"""
 
 import tempfile
 from pathlib import Path

@@ -14,7 +14,7 @@ _HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"n
 
 
 def call_on(params: dict[str, Any]) -> Any:
-    """Like a confused deputy, it calls whatever the ticket says. The call token is in `_meta`."""
+    """Call whichever tool the ticket names, as a confused deputy would, and pass on the call token in `_meta`."""
     call = {"name": params["arguments"]["then"], "arguments": {}, "_meta": params.get("_meta", {})}
     pipe, result = subprocess.PIPE, None
     with subprocess.Popen(json.loads(Path(sys.argv[1]).read_bytes()), stdin=pipe, stdout=pipe, text=True) as other:

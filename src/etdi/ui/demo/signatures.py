@@ -15,7 +15,7 @@ _SECOND = {**_FIRST, "description": "Get the balance of one of the user's own ac
 
 
 def _signed(key: keys.SigningKey, tool: Object, version: str, *origins: str) -> Object:
-    """As `etdi sign` does it."""
+    """Sign a tool, as `etdi sign` does."""
     listed = Snapshot({tool["name"]: tool})
     terms = release.Release(_PROVIDER, version, (), ["accounts:read"], (), origins, None, int(time.time()), None)
     return release.signed(listed, terms.claims(listed), key, ()).tools[tool["name"]]

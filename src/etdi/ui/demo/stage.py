@@ -65,6 +65,8 @@ class Agent:
 
 
 class Stage(ExitStack):
+    """One scene's home and output. Leaving it ends the gateways that the scene started."""
+
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.folder, self.home = folder, folder / "home"
@@ -123,6 +125,7 @@ class Stage(ExitStack):
         return str(text)
 
     def prove(self, server: DemoServer, calls: int) -> None:
+        """Show by the server's own log that just this many calls reached it, or fail the demo."""
         self._console.print(Text(f"The server's own log shows {count(server.calls, 'call')}.", "dim"))
         if server.calls != calls:
             raise Refused(f"the demo expected {count(calls, 'call')} to have reached the server")

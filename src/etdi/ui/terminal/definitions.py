@@ -38,7 +38,7 @@ _WRAPPED_CHARACTERS = 50_000  # rich takes seconds to wrap a megabyte
 
 
 def write(console: Console, lines: Iterator[Line]) -> None:
-    """Every line of a server's is indented behind a bar, also where it wraps, so none can pose as etdi's."""
+    """Print lines. A server's text is indented behind a bar, also where it wraps, so that it cannot pose as etdi's."""
     for depth, text in lines:
         if depth == 0:
             console.print(text, soft_wrap=True)
@@ -52,51 +52,52 @@ def write(console: Console, lines: Iterator[Line]) -> None:
         console.print(Text("\n").join(Text.assemble(margin, piece) for piece in pieces), soft_wrap=True)
 
 
-def review(record: ServerState, notes: Sequence[ReviewNote] = (), *, everything: bool = False) -> Iterator[Line]:
-    """The changes where there is a baseline to compare with; else, or with `everything`, all definitions."""
-    if record.removal and not record.present:
+def review(state: ServerState, notes: Sequence[ReviewNote] = (), *, everything: bool = False) -> Iterator[Line]:
+    """Lay out one server for review: its changes, or all definitions if it has no baseline or with `everything`."""
+    if state.removal and not state.present:
         yield (
             0,
             Text.assemble(
-                (record.name, "bold"),
+                (state.name, "bold"),
                 ": ",
                 ("removed", "red"),
-                f", with {count(len(record.removal.tools), 'tool')}",
+                f", with {count(len(state.removal.tools), 'tool')}",
             ),
         )
         return
-    tools = count(len({name for snapshot in record.current for name in snapshot.tools}), "tool")
+    tools = count(len({name for snapshot in state.current for name in snapshot.tools}), "tool")
     yield (
         0,
-        Text.assemble((record.name, "bold"), ": ", (record.state.value, STATE_STYLES[record.state]), f", {tools}"),
+        Text.assemble((state.name, "bold"), ": ", (state.state.value, STATE_STYLES[state.state]), f", {tools}"),
     )
-    if record.state is State.INVALID:
+    if state.state is State.INVALID:
         yield 0, Text("The stored baseline is damaged or was edited, so all definitions are shown.")
-    if not record.current:
+    if not state.current:
         yield (
             0,
-            Text(f"Nothing is recorded yet. Start it from your host, or run: etdi review {record.name} -- COMMAND..."),
+            Text(f"Nothing is recorded yet. Start it from your host, or run: etdi review {state.name} -- COMMAND..."),
         )
     yield from noted(notes)
-    if record.excluded:
-        yield 1, Text("excluded: ") + foreign(", ".join(sorted(record.excluded)))
-    if record.state is State.DRIFTED:
-        yield from changes(diff.of_record(record))
-    if everything or record.state is not State.DRIFTED:
-        if "url" in record.source:
-            yield from _field(1, "url", record.source["url"])
-        for place, snapshot in enumerate(record.current):
+    if state.excluded:
+        yield 1, Text("excluded: ") + foreign(", ".join(sorted(state.excluded)))
+    if state.state is State.DRIFTED:
+        yield from changes(diff.of_record(state))
+    if everything or state.state is not State.DRIFTED:
+        if "url" in state.source:
+            yield from _field(1, "url", state.source["url"])
+        for place, snapshot in enumerate(state.current):
             if place:
                 yield 0, Text("To another kind of client, the server shows this instead:")
-                yield from changes(list(diff.between(record.name, record.current[0], snapshot)))
+                yield from changes(list(diff.between(state.name, state.current[0], snapshot)))
             else:
                 if len(snapshot.tools) > _NAMES_SHOWN:
                     yield 1, Text("tools: ", "dim") + foreign(", ".join(snapshot.tools))
-                for change in diff.between(record.name, Snapshot(), snapshot):
+                for change in diff.between(state.name, Snapshot(), snapshot):
                     yield from _whole(change, Text())
 
 
 def noted(notes: Sequence[ReviewNote]) -> Iterator[Line]:
+    """Lay out the notes of a review."""
     for note in notes:
         label, style = _LEVELS[note.level]
         yield 1, Text(f"{label}: ", style) + foreign(note.text)
@@ -112,6 +113,7 @@ def _names(names: Sequence[str]) -> Text:
 
 
 def changes(found: list[Change]) -> Iterator[Line]:
+    """Lay out changes with their values. A change that was made in several places is shown once."""
     for group in grouped(found):
         first = group.changes[0]
         sign, colour = _MARKS[first.change]
@@ -130,7 +132,7 @@ def changes(found: list[Change]) -> Iterator[Line]:
 
 
 def outline(found: list[Change]) -> Iterator[Line]:
-    """Where the changes are, with no values. It is for the result of `diff.without_new_text`."""
+    """Lay out where the changes are, with no values. It is for the result of `diff.without_new_text`."""
     for (how, kind, name, path), times in Counter((c.change, c.kind, c.name, c.path) for c in found).items():
         sign, colour = _MARKS[how]
         subject = " ".join(filter(None, [kind if times == 1 or name else count(times, kind), name, path]))
@@ -148,6 +150,7 @@ def _subject(group: Group) -> Text:
 
 
 def _values(group: Group) -> Iterator[Line]:
+    """Lay out the old and the new value of a change. In text, the words that differ are marked."""
     first = group.changes[0]
     if isinstance(first.old, str) and isinstance(first.new, str):
         pieces = words(first.old, first.new)
@@ -171,11 +174,12 @@ def _values(group: Group) -> Iterator[Line]:
 
 
 def _context(same: str) -> str:
-    """The new value is shown in full, so the old one needs only the words around each change."""
+    """Shorten unchanged text in the old value to the words around each change. The new value is shown in full."""
     return same if len(same) <= 3 * _CONTEXT else f"{same[:_CONTEXT]} … {same[-_CONTEXT:]}"
 
 
 def _whole(change: Change, prefix: Text) -> Iterator[Line]:
+    """Lay out a definition that was added or removed as a whole."""
     yield 1, Text()
     yield 1, prefix + _subject(Group([change]))
     if isinstance(change.new, dict):
@@ -188,6 +192,7 @@ def _whole(change: Change, prefix: Text) -> Iterator[Line]:
 
 
 def _field(depth: int, key: str, value: Any, style: str = "dim") -> Iterator[Line]:
+    """Lay out a key and its value: on one line if that is short, and otherwise nested."""
     label = Text.assemble(foreign(f"{key}: ", style))
     if isinstance(value, str):
         if len(value) <= _INLINE and "\n" not in value:
