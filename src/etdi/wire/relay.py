@@ -205,6 +205,8 @@ class Relay:
             if request.method == "initialize":
                 self._move(ConnectionState.GREETING)
             self.server.forward(request.id, request.line, partial(self._greeted, exchange))
+        elif self.server.ended:  # it could not be started, and will not be tried again on this connection
+            self._greeted(exchange, replies.lost(self.server.ended))
         elif request.method == "server/discover" and self._speaks_only_legacy:
             self._greeted(exchange, replies.error(messages.METHOD_NOT_FOUND, "Method not found"))
         else:
