@@ -98,6 +98,14 @@ def test_a_stateless_host_cannot_cancel_by_id(site):
     assert server.received("notifications/cancelled") == []
 
 
+@pytest.mark.parametrize("params", [{}, {"uri": "a:b"}])
+def test_a_method_of_the_older_era_is_not_found_whatever_its_params(site, params):
+    client = site.gateway.client(site.add().name)
+    answer = client.request("resources/subscribe", params, {"mcp-name": None}, identity=4)
+    refusal = answer.next()
+    assert (answer.status, refusal["id"], refusal["error"]["code"]) == (404, 4, -32601)
+
+
 def test_log_messages_reach_only_a_stateless_request_that_asked(site):
     client = site.gateway.client(site.add().name)
     logs = {"emit": [{"method": "notifications/message", "params": {"level": "info", "data": "hello"}}]}

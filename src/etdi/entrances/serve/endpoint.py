@@ -34,8 +34,7 @@ from etdi.entrances.serve.refusal import RETRY, Refusal
 from etdi.entrances.serve.streams import Stream
 from etdi.entrances.serve.telemetry import RequestLog, Telemetry
 from etdi.store.home import Home
-from etdi.wire import messages
-from etdi.wire.messages import INTERNAL_ERROR, LISTEN, BadMessage, Notification, Request, Response
+from etdi.wire.messages import INTERNAL_ERROR, LISTEN, METHOD_NOT_FOUND, BadMessage, Notification, Request, Response
 from etdi.wire.mirror import HEADERS_DISAGREE
 
 log = logging.getLogger("etdi")
@@ -142,7 +141,7 @@ class Endpoint:
             limits.read_seconds,
             lambda size: self.quota.hold(http.key.user, size),
         )
-        message = messages.parse(body)
+        message = inbound.parse_body(headers, body)
         if isinstance(message, Request):
             exchange.request_log.request = message
             if self.stopping:  # answers and cancellations still pass, for the calls that are running
@@ -258,7 +257,7 @@ def _refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, BadMessage):
-        return Refusal(400, str(error), code=error.code)
+        return Refusal(404 if error.code == METHOD_NOT_FOUND else 400, str(error), code=error.code)
     # The cause may name the operator's files, and the client may be a stranger.
     log.error("%s", explain(error))
     status = 503 if isinstance(error, EtdiError) else 500

@@ -7,7 +7,7 @@ from etdi.core.config.serve import Serve
 from etdi.entrances.serve.refusal import Refusal
 from etdi.wire import messages, mirror
 from etdi.wire.greeting import STATELESS_VERSION
-from etdi.wire.messages import Notification, Request, Response
+from etdi.wire.messages import BadMessage, HostMessage, Request
 
 Headers = dict[str, str]  # by lower-case name
 
@@ -17,6 +17,7 @@ VERSION = "mcp-protocol-version"
 
 SESSION_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 _SESSION_METHODS = ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
+_NO_SUCH_METHOD = "this protocol version has no such method"
 _SINGLE = ("mcp-", "authorization", "host", "origin")
 # The errors of 2026-07-28 that have an HTTP status of their own, whoever raises them.
 _STATUS = {messages.METHOD_NOT_FOUND: 404, HEADER_MISMATCH: 400, -32021: 400, messages.UNSUPPORTED_VERSION: 400}
@@ -76,7 +77,18 @@ def check_media(headers: Headers) -> None:
         raise Refusal(406, "the client must accept both application/json and text/event-stream")
 
 
-def is_stateless(headers: Headers, message: Request | Notification | Response | None = None) -> bool:
+def parse_body(headers: Headers, body: bytes) -> HostMessage:
+    """Read a request's body. Raises `BadMessage`, which names a method that its era lacks before any bad params."""
+    try:
+        return messages.parse(body)
+    except BadMessage as error:
+        is_unknown = is_stateless(headers) and headers.get("mcp-method") in _SESSION_METHODS
+        if is_unknown and error.code == messages.INVALID_PARAMS:
+            raise BadMessage(messages.METHOD_NOT_FOUND, _NO_SUCH_METHOD, error.request) from None
+        raise
+
+
+def is_stateless(headers: Headers, message: HostMessage | None = None) -> bool:
     """Whether a request belongs to the stateless era.
 
     It is enough that the header or the body says so. Otherwise one of them could keep the other from being checked.
@@ -99,7 +111,7 @@ def check_stateless(headers: Headers, request: Request) -> None:
         versions = {"supported": [STATELESS_VERSION], "requested": version}
         raise Refusal(400, "Unsupported protocol version", code=messages.UNSUPPORTED_VERSION, data=versions)
     if request.method in _SESSION_METHODS:
-        raise Refusal(404, "this protocol version has no such method", code=messages.METHOD_NOT_FOUND)
+        raise Refusal(404, _NO_SUCH_METHOD, code=messages.METHOD_NOT_FOUND)
 
 
 def stateless_status(error_code: int | None) -> int:
