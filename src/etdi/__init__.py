@@ -3,8 +3,7 @@
 The public API is the `etdi` command and the names in `__all__`. Every submodule is internal.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+TYPE_CHECKING = False  # nothing may be imported before `__main__` has cleaned the import path
 
 __version__ = "0.1.0"
 __all__ = ["Approval", "Credentials", "EtdiError", "Guard", "Provider", "Review", "__version__", "call_tool"]
@@ -28,6 +27,8 @@ else:
 
     def __getattr__(name):
         """Import a public name on first use. The SDK takes over a second, and the command does not need it."""
+        from importlib import import_module
+
         if name not in _MODULES:
             raise AttributeError(f"module 'etdi' has no attribute {name!r}")
         return getattr(import_module(f"etdi.{_MODULES[name]}"), name)
