@@ -2,6 +2,7 @@
 
 import os
 
+from etdi.core import variables
 from etdi.core.definitions.comparison import RunningServer
 from etdi.core.errors import UsageError
 from etdi.core.operations import PARENT_VARIABLE, SERVED_VARIABLE
@@ -44,6 +45,7 @@ def find_route(features: Features, name: str, target: Target, stderr: Stderr, *,
 
 def _environment(server: ServerContext, home: str, target: Target) -> dict[str, str]:
     """Under `serve`, etdi's own variables hold the operator's secrets, which a tool could show to any user."""
-    inherited = {name: value for name, value in os.environ.items() if not target.served or name in _HARMLESS_VARIABLES}
+    own = variables.without_prefix(os.environ)
+    inherited = {name: value for name, value in own.items() if not target.served or name in _HARMLESS_VARIABLES}
     marks = {PARENT_VARIABLE: server.name} | ({SERVED_VARIABLE: "1"} if target.for_others else {})
-    return {**inherited, "ETDI_HOME": home, **server.settings.environment(os.environ), **target.env, **marks}
+    return {**inherited, "ETDI_HOME": home, **server.settings.environment(own), **target.env, **marks}
