@@ -1,4 +1,4 @@
-"""What `etdi doctor` finds in hosts' files."""
+"""Finds the problems in hosts' files that `etdi doctor` reports."""
 
 import os
 import shlex
@@ -13,6 +13,7 @@ from etdi.store.home import Home
 
 
 def host_findings(home: Home) -> Iterator[Finding]:
+    """Name each entry that `etdi protect` would change or cannot guard, and each server whose program is gone."""
     for place in protected_files.places(home):
         plan = plans.protecting(home, place, plans.Names(home, []))
         where, again = f"in {place.path}", f"etdi protect {shlex.quote(str(place.path))}"
@@ -21,7 +22,7 @@ def host_findings(home: Home) -> Iterator[Finding]:
         for step in plan.steps:
             if step.action == "wrap":
                 yield f"{step.label} {where} is not wrapped", again
-            elif step.action == "repair":
+            elif step.action in ("repair", "isolate"):
                 yield f"{step.label} {where} {step.reason}", again
             elif step.action == "unwrap":
                 yield f"{step.label} {where} is wrapped, which can hide it from a ban: {step.reason}", again

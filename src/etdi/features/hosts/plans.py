@@ -1,4 +1,4 @@
-"""What `protect` and `unprotect` would do to a file, and doing it."""
+"""Works out what `protect` and `unprotect` would do to a host's file, and then does it."""
 
 import itertools
 import os
@@ -28,6 +28,8 @@ from etdi.features.hosts.wrapping import (
     Unwrappable,
     Wrapping,
     entries,
+    exposed_variables,
+    has_unknown_variables,
     launch_of,
     unwrap,
     words_of,
@@ -38,12 +40,15 @@ from etdi.store.home import Home
 
 BUNDLE_ROW = "etdi-mcp-security"
 CHANGED = "it changed in the meantime; run this again"
+_ISOLATED_LAUNCHER = (sys.executable, "-EP", "-m", "etdi")
 _WRAPPED_BEFORE = "it was wrapped before `etdi protect` ran; a second `etdi unprotect` removes that too"
 
 
 class Step(Struct, frozen=True):
-    label: str
-    action: Literal["wrap", "repair", "keep", "skip", "banned", "unwrap", "install", "remove"]
+    """What happens to one entry, or to DSH's Bundle. `isolate` renames the variables of a wrapped entry."""
+
+    label: str  # the host's name for the server
+    action: Literal["wrap", "repair", "isolate", "keep", "skip", "banned", "unwrap", "install", "remove"]
     name: str = ""  # etdi's name for the server
     reason: str = ""
     launch: HostLaunch | None = None
@@ -51,10 +56,12 @@ class Step(Struct, frozen=True):
 
 
 class FilePlan(Struct, frozen=True):
+    """The steps for one file, with its content before and after them."""
+
     place: Place
     steps: list[Step] = []
     before: bytes = b""
-    after: bytes | None = b""  # None: the file goes, as etdi made it
+    after: bytes | None = b""  # None: the file is deleted, because etdi made it
     problem: str | None = None  # why the file is left alone
     exact: bool = False  # `after` is the backup
     unseen: bool = False  # a project's file whose servers the user has not let etdi start
@@ -65,19 +72,30 @@ class FilePlan(Struct, frozen=True):
 
 
 def launcher() -> tuple[str, ...]:
-    """By its full path, as a host's PATH is not the user's. `-P` keeps a project's files off the import path."""
+    """Return the command by which a host starts this etdi.
+
+    It has a full path, as a host's PATH is not the user's. `-P` keeps a project's files off the import path.
+    """
     script = shutil.which("etdi", path=sysconfig.get_path("scripts"))
     return (script,) if script else (sys.executable, "-P", "-m", "etdi")
+
+
+def _launcher_for(entry: Any) -> tuple[str, ...]:
+    """Return the launcher for one entry. If its variables cannot all be renamed, Python is told to ignore its own."""
+    return _ISOLATED_LAUNCHER if has_unknown_variables(entry) else launcher()
 
 
 def _is_this_etdi(words: tuple[str, ...]) -> bool:
     ours = launcher()
     on_path = shutil.which("etdi") if words == ("etdi",) else None
-    return words == ours or bool(on_path and os.path.realpath(on_path) == os.path.realpath(ours[0]))
+    return words in (ours, _ISOLATED_LAUNCHER) or bool(on_path and os.path.realpath(on_path) == os.path.realpath(ours[0]))
 
 
 def bundle_rows(home: Home) -> list[Any]:
-    """The second row stops DSH from running without the Bundle, which it would otherwise do with only a warning."""
+    """Return the two rows that switch the Bundle on in DSH.
+
+    The second stops DSH from running without the Bundle, which it would otherwise do with only a warning.
+    """
     config = {"command": [*launcher(), "--home", str(home.path), "dsh", "bridge"]}
     return [
         {"insert": [{"id": BUNDLE_ROW, "name": BUNDLE_ROW, "config": config}]},
@@ -97,7 +115,10 @@ def has_bundle(data: Any) -> bool:
 
 
 class Names:
-    """One server keeps one name in all hosts, and so needs one review. Different servers never share a name."""
+    """Chooses etdi's name for each server.
+
+    One server keeps one name in all hosts, and so needs one review. Different servers never share a name.
+    """
 
     def __init__(self, home: Home, places: Iterable[Place]) -> None:
         self._config = home.config()
@@ -123,11 +144,15 @@ class Names:
 
 
 def _identity(place: Place, entry: Entry, launch: HostLaunch | None) -> str:
-    """The same words can mean another program in another project, and DSH's servers have their own rules."""
+    """Return a digest that two entries share only if they are the same server.
+
+    The same words can mean another program in another project, and DSH's servers have their own rules.
+    """
     return jsontext.digest([repr(launch), str(entry.project or place.project), place.host is DSH])
 
 
 def protecting(home: Home, place: Place, names: Names) -> FilePlan:
+    """Plan the wrapping of every server in a file. Nothing is written."""
     try:
         before, data = protected_files.read(place.path)
         restrictions = Restrictions(place, data)
@@ -166,7 +191,7 @@ def _protect(home: Home, place: Place, entry: Entry, names: Names, restrictions:
 
 def _wrapped(home: Home, place: Place, entry: Entry, names: Names) -> tuple[Step, Any]:
     """Returns the step that guards an entry, and the entry after it."""
-    wrapping, found = Wrapping(launcher(), str(home.path), ""), wrapping_of(entry.value)
+    wrapping, found = Wrapping(_launcher_for(entry.value), str(home.path), ""), wrapping_of(entry.value)
     fault = ""
     if found:
         old = found[0]
@@ -176,6 +201,10 @@ def _wrapped(home: Home, place: Place, entry: Entry, names: Names) -> tuple[Step
             fault = "has a stale path: that etdi or its home no longer exists"
         elif place.project and not _is_this_etdi(old.launcher):  # anyone can give a program that name
             fault = f"only looks wrapped: {shlex.join(old.launcher)} is not this etdi"
+        elif exposed := exposed_variables(entry.value):
+            fault = f"lets {', '.join(exposed)} load code into etdi itself"
+            step = Step(entry.label, "isolate", old.name, fault, launch_of(entry.value))
+            return step, wrap(place.host, entry.value, replace(wrapping, name=old.name))
         else:
             return Step(entry.label, "keep", old.name, launch=launch_of(entry.value)), entry.value
     try:
@@ -202,7 +231,7 @@ def _in_conflict(
         fix = "ban it there by `serverName`"
     else:
         reason = f"is blocked by {host}'s allow or deny list in its wrapped form"
-        prefix = shlex.join(Wrapping(launcher(), str(home.path), step.name).words)
+        prefix = shlex.join(Wrapping(_launcher_for(entry.value), str(home.path), step.name).words)
         fix = f"have the list allow the wrapped command, which starts with: {prefix}"
     # Unwrapping would leave a running server unguarded, so that is for the user to decide.
     if is_wrapped:
@@ -211,7 +240,7 @@ def _in_conflict(
 
 
 def _without_bundle(place: Place, content: bytes) -> bytes:
-    """One row at a time, as the user may have put others between them."""
+    """Remove the Bundle's rows one at a time, as the user may have put others between them."""
     rows = editing.load(content, place.path.suffix)
     for row in [row for row in rows if _is_bundle_row(row)] if isinstance(rows, list) else ():
         rows.remove(row)
@@ -220,6 +249,7 @@ def _without_bundle(place: Place, content: bytes) -> bytes:
 
 
 def unprotecting(home: Home, place: Place) -> FilePlan:
+    """Plan the return of a file to its backup or, if it was edited since, the removal of the wrapping alone."""
     note, backup = protected_files.get(home, place.path), protected_files.backup(home, place.path)
     try:
         before, data = protected_files.read(place.path)

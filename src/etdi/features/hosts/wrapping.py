@@ -1,13 +1,14 @@
-"""One server's entry in a host's file, with and without etdi in front of it. No I/O."""
+"""Rewrites one server's entry in a host's file, to put etdi in front of it or to take etdi away. No I/O."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PureWindowsPath
 from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from etdi.core import variables
 from etdi.core.config.remote import check_header
 from etdi.core.jsontext import Object
 from etdi.features.hosts.known import CODEX, CURSOR, DSH, Host
@@ -24,10 +25,12 @@ _HEADER = "ETDI_HEADER_"
 
 
 class Unwrappable(Exception):
-    """The message is the reason."""
+    """An entry cannot be wrapped or unwrapped. The message says why."""
 
 
 class Entry(Struct, frozen=True):
+    """The place of one server in the data of a host's file."""
+
     label: str  # the host's name for the server
     holder: Any  # holder[key] is the entry, within the file's data
     key: Any
@@ -44,7 +47,7 @@ class Entry(Struct, frozen=True):
 
 
 class HostLaunch(Struct, frozen=True):
-    """The server that an entry stands for."""
+    """How a host would start or reach the server of an entry, if etdi were not in front of it."""
 
     command: tuple[str, ...] = ()
     url: str | None = None
@@ -55,7 +58,7 @@ class HostLaunch(Struct, frozen=True):
 
 
 class Wrapping(Struct, frozen=True):
-    """`LAUNCHER... [--home HOME] run NAME`"""
+    """The words that etdi puts before a server's command: `LAUNCHER... [--home HOME] run NAME`."""
 
     launcher: tuple[str, ...]
     home: str | None
@@ -73,6 +76,7 @@ def _table(data: Any, *keys: str) -> Object:
 
 
 def entries(data: Any) -> Iterator[Entry]:
+    """Find every server in the data of a file, whichever host it belongs to."""
     if isinstance(data, list):
         yield from _rows(data)
     tables: list[tuple[Object, str | None]] = [(_table(data, *keys), None) for keys in _TABLES]
@@ -82,7 +86,10 @@ def entries(data: Any) -> Iterator[Entry]:
 
 
 def _rows(rows: list[Any]) -> Iterator[Entry]:
-    """DSH's rows nest in `insert` and in groups. A patch that replaces a row's `config` does not name its plugin."""
+    """Find the servers among DSH's rows, which nest in `insert` and in groups.
+
+    A patch that replaces a row's `config` does not name its plugin, so a row without a `name` counts too.
+    """
     for row in rows:
         if isinstance(row, dict):
             if "serverName" in _table(row, "config") and row.get("name", DSH_CLIENT) == DSH_CLIENT:
@@ -92,12 +99,12 @@ def _rows(rows: list[Any]) -> Iterator[Entry]:
 
 
 def _local(entry: Object) -> tuple[Object, str]:
-    """The table that holds the program, and its key. Zed once nested it."""
+    """Return the table that holds the program, and the program's key. Older files of Zed nest that table."""
     return (entry["command"], "path") if isinstance(entry.get("command"), dict) else (entry, "command")
 
 
 def words_of(entry: Any) -> list[str]:
-    """The entry's command line, or nothing."""
+    """Return the entry's command line, or an empty list if it has no valid one."""
     table, key = _local(entry if isinstance(entry, dict) else {})
     arguments = table.get("args") or []
     words: list[Any] = [table.get(key), *arguments] if isinstance(arguments, list) else []
@@ -105,7 +112,7 @@ def words_of(entry: Any) -> list[str]:
 
 
 def wrapping_of(entry: Any) -> tuple[Wrapping, list[str]] | None:
-    """How etdi is started, and the words after the name; None if the entry starts something else."""
+    """Return how the entry starts etdi, and the words after the name; None if the entry starts something else."""
     words = words_of(entry)
     if words and PureWindowsPath(words[0]).name.lower() in ("etdi", "etdi.exe"):
         size = 1
@@ -123,10 +130,11 @@ def wrapping_of(entry: Any) -> tuple[Wrapping, list[str]] | None:
 
 
 def launch_of(entry: Object) -> HostLaunch | None:
-    """Of a wrapped entry. None where it has no server of its own, or options that `wrap` does not write."""
+    """Return the server behind a wrapped entry. None if it names none, or has options that `wrap` does not write."""
     found, table = wrapping_of(entry), _local(entry)[0]
     cwd = entry.get("cwd") if isinstance(entry.get("cwd"), str) else None
-    env = {key: value if isinstance(value, str) else str(value) for key, value in _table(table, "env").items()}
+    given = variables.without_prefix(_table(table, "env"))
+    env = {key: value if isinstance(value, str) else str(value) for key, value in given.items()}
     match found[1] if found else None:
         case ["--", *command] if command:
             return HostLaunch(tuple(command), env=env, cwd=cwd)
@@ -136,6 +144,29 @@ def launch_of(entry: Object) -> HostLaunch | None:
                 headers = {pair.partition("=")[0]: pair.partition("=")[2] for pair in pairs[1::2]}
                 return HostLaunch((), url, "--sse" in options, headers, env, cwd)
     return None
+
+
+def exposed_variables(entry: Object) -> list[str]:
+    """Name the entry's variables that would load code into etdi, because they lack the prefix."""
+    return list(filter(variables.affects_etdi, _table(_local(entry)[0], "env")))
+
+
+def has_unknown_variables(entry: Any) -> bool:
+    """Whether the host may add variables that cannot be renamed: from a file, an expression or its own environment."""
+    if not isinstance(entry, dict):
+        return False
+    passed_on = entry.get("env_vars")  # by Codex
+    if isinstance(passed_on, list) and any(map(variables.affects_etdi, passed_on)):
+        return True
+    return bool(entry.get("envFile")) or isinstance(entry.get("env"), Script)
+
+
+def _with_variables(entry: Object, rename: Callable[[Object], Object]) -> Object:
+    table = _local(entry)[0]
+    if not _table(table, "env"):
+        return entry
+    changed = {**table, "env": rename(table["env"])}
+    return changed if table is entry else {**entry, "command": changed}
 
 
 def _with_words(entry: Object, words: list[str]) -> Object:
@@ -150,20 +181,21 @@ def _with_words(entry: Object, words: list[str]) -> Object:
 
 
 def _swap(entry: Object, old: str, new: Object) -> Object:
-    """`new` stands where the key `old` stood."""
+    """Put the keys of `new` in the place of the key `old`."""
     pairs = (pair for key, value in entry.items() for pair in (new.items() if key == old else [(key, value)]))
     return dict(pairs)
 
 
 def _keys(host: Host) -> tuple[str, str]:
-    """What the host calls the transport, and the headers."""
+    """Return the host's keys for the transport and for the headers."""
     return "transport" if host is DSH else "type", "http_headers" if host is CODEX else "headers"
 
 
 def wrap(host: Host, entry: Any, wrapping: Wrapping) -> Object:
-    """An entry that is wrapped already gets the new wrapping. Raises `Unwrappable`."""
+    """Return the entry with etdi in front of it, in place of any earlier wrapping. Raises `Unwrappable`."""
     if not isinstance(entry, dict):
         raise Unwrappable("its entry is not a table")
+    entry = _with_variables(entry, variables.with_prefix)
     if found := wrapping_of(entry):
         return _with_words(entry, [*wrapping.words, *found[1]])
     addresses = [key for key in _URLS if entry.get(key)]
@@ -181,6 +213,7 @@ def wrap(host: Host, entry: Any, wrapping: Wrapping) -> Object:
 
 
 def _wrap_remote(host: Host, entry: Object, url_key: str, wrapping: Wrapping) -> Object:
+    """Turn a remote entry into one that starts etdi. Headers go into variables, as other users can see arguments."""
     kind_key, headers_key = _keys(host)
     url, kind, headers = entry[url_key], entry.get(kind_key), entry.get(headers_key) or {}
     if kind not in (None, "http", "streamable-http", "streamableHttp", "sse") or not isinstance(url, str):
@@ -192,23 +225,23 @@ def _wrap_remote(host: Host, entry: Object, url_key: str, wrapping: Wrapping) ->
     if not isinstance(headers, dict) or not isinstance(entry.get("env", {}), dict):
         raise Unwrappable("its headers or `env` are not a table")
 
-    variables = {header: _HEADER + re.sub(r"\W", "_", str(header)).upper() for header in headers}
-    if len(set(variables.values())) < len(variables):
+    holders = {header: _HEADER + re.sub(r"\W", "_", str(header)).upper() for header in headers}
+    if len(set(holders.values())) < len(holders):
         raise Unwrappable("two of its headers have nearly the same name")
     inherited = _table(entry, "env_http_headers")
-    for header, variable in (variables | inherited).items():
+    for header, variable in (holders | inherited).items():
         try:
             check_header(str(header), str(variable))
         except ValueError as error:  # `etdi run` would refuse to start
             raise Unwrappable(str(error)) from None
     # A host that is not told the transport tries both, and the address is the only sign of which will work.
     sse = kind == "sse" or (kind is None and url_key != "httpUrl" and _path(url).endswith("/sse"))
-    options = [word for pair in (variables | inherited).items() for word in ("--header-env", "=".join(map(str, pair)))]
+    options = [word for pair in (holders | inherited).items() for word in ("--header-env", "=".join(map(str, pair)))]
     words = [*wrapping.words, "--url", url, *(["--sse"] if sse else []), *options]
 
     own: Object = {"command": words[0], "args": words[1:]}
     if headers:
-        own["env"] = {**entry.get("env", {}), **{variables[header]: value for header, value in headers.items()}}
+        own["env"] = {**entry.get("env", {}), **{holders[header]: value for header, value in headers.items()}}
     if inherited:
         own["env_vars"] = list(inherited.values())
     moved = {headers_key, "env_http_headers", *own}
@@ -224,10 +257,14 @@ def _path(url: str) -> str:
 
 
 def unwrap(host: Host, entry: Object, original: Any) -> Object:
-    """Without the wrapping, and with the user's edits. `original` shows how the user spelt it. Raises `Unwrappable`."""
+    """Return the entry without its wrapping, but with the user's later edits. Raises `Unwrappable`.
+
+    `original` is the entry from before it was wrapped, if that is known. It shows which keys the user chose.
+    """
     launch, original = launch_of(entry), original if isinstance(original, dict) else {}
     if launch is None:
         raise Unwrappable("its arguments are not ones that `etdi protect` writes")
+    entry = _with_variables(entry, variables.without_prefix)
     if launch.url is None:
         plain = _with_words(entry, list(launch.command))
         if len(launch.command) == 1 and "args" not in _local(original)[0]:

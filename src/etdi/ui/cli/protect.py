@@ -136,7 +136,8 @@ def _show(planned: list[FilePlan]) -> bool:
                 Text(f"  {step.action:8}", _STYLES.get(step.action, "green")),
                 f"{step.label:{width}}  {_about(step)}".rstrip(),
             )
-        if plan.changes and plan.place.project and any(step.action in ("wrap", "repair") for step in plan.steps):
+        wraps = any(step.action in ("wrap", "repair", "isolate") for step in plan.steps)
+        if plan.changes and plan.place.project and wraps:
             _say(Text(f"  {_SHARED}", "yellow"))
         click.echo()
     if any(masking.stars("") in _about(step) for plan in shown for step in plan.steps):
