@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 from etdi.core.errors import StoreError
-from etdi.store import transfer
+from etdi.review.schemas import SCHEMAS
 from etdi.store.audit import Filter, entry
 from etdi.store.database import Schema
 from etdi.store.home import Home
@@ -28,9 +28,7 @@ def homes(world, store):
 
 
 def test_every_declared_table_can_be_made(homes):
-    schemas = transfer.schemas()
-    assert schemas.keys() >= {"audit", "servers", "revision", "approvals"}
-    for schema in schemas.values():
+    for schema in SCHEMAS.values():
         version = homes[0].database.run(schema, "SELECT version FROM formats WHERE name = ?", (schema.name,))
         assert version == [(len(schema.steps),)]
 

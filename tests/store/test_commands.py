@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from etdi.core.errors import StoreError
+from etdi.review.schemas import SCHEMAS
 from etdi.store import sqlite, transfer
 from etdi.store.audit import Filter, entry
 from etdi.store.home import Home
@@ -32,7 +33,7 @@ def test_a_home_moves_to_postgresql_and_back_whole(world, postgres):
     server = world.accepted(tools=[provider.sign(tool())])
     with closing(Home(world.home)) as home:
         home.audit.extend([entry("allowed", "demo", f"é{number}") for number in range(1200)])
-        for schema in transfer.schemas().values():
+        for schema in SCHEMAS.values():
             home.database.run(schema, "SELECT 1")
     running = world.connect(server)
     before, records = contents(world), world.audit()
@@ -100,9 +101,8 @@ def test_a_damaged_store_is_set_aside_and_a_backup_restored(world):
 # For each number that it reads, runs etdi and kills it before that change to a store or to the home's files.
 DIE_AT_CHANGE = """
 import os, signal, sys
-from etdi.cli import main, store
-from etdi.store import postgres, sqlite, transfer
-transfer.schemas()
+from etdi.ui.cli import main, store
+from etdi.store import postgres, sqlite
 def change():
     global left
     left -= 1
@@ -171,18 +171,18 @@ def test_a_restore_that_is_killed_at_any_point_keeps_the_old_store_and_can_be_re
 )
 def test_a_missing_table_or_mark_counts_as_damage(tmp_path, damage):
     with closing(Sqlite(tmp_path / "etdi.db")) as database:
-        for schema in transfer.schemas().values():
+        for schema in SCHEMAS.values():
             database.run(schema, "SELECT 1")
-        assert transfer.is_sound(database)
+        assert transfer.is_sound(database, SCHEMAS)
         database.run(schema, damage)
-        assert not transfer.is_sound(database)
+        assert not transfer.is_sound(database, SCHEMAS)
 
 
 def test_a_locked_store_is_waited_for_once_and_is_not_taken_for_damaged(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.1)
 
     def patience():
-        return database.run(transfer.schemas()["revision"], "PRAGMA busy_timeout")[0][0]
+        return database.run(SCHEMAS["revision"], "PRAGMA busy_timeout")[0][0]
 
     with closing(Sqlite(tmp_path / "etdi.db")) as database, closing(sqlite3.connect(database.path)) as other:
         database.bump()
@@ -197,12 +197,11 @@ def test_a_locked_store_is_waited_for_once_and_is_not_taken_for_damaged(tmp_path
         database.close()
         other.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
         with pytest.raises(StoreError, match="locked by another program"):
-            transfer.is_sound(database)
+            transfer.is_sound(database, SCHEMAS)
 
 
 def test_a_missing_extra_is_installed_from_etdis_own_folder(world):
-    for module in ("psycopg", "opentelemetry"):
-        (world.folder / f"{module}.py").write_text("raise ImportError")
+    (world.folder / "sitecustomize.py").write_text("import sys; sys.modules.update(psycopg=None, opentelemetry=None)")
     server, hidden = '[servers.demo]\ncommand = ["demo"]\n', {"PYTHONPATH": str(world.folder)}
     for extra, toml in (
         ("postgres", 'store = "postgresql://127.0.0.1:1/etdi"\n'),

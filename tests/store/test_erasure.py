@@ -11,8 +11,9 @@ from contextlib import closing
 import pytest
 
 from etdi.core import jsontext, masking
-from etdi.core.operations import OWNER, ApprovalReason, CallContext, Operation
+from etdi.core.operations import OWNER, ApprovalReason, Operation
 from etdi.features.approvals.requests import Approvals
+from etdi.gate.context import CallContext
 from etdi.net import cache
 from etdi.store import downloads, servers
 from etdi.store.home import Home
@@ -43,11 +44,8 @@ def on_disk(home):
 
 
 def ask(home, text):
-    facts = CallContext(
-        "demo", Operation.of({"name": "echo", "arguments": {"text": text}}), OWNER, {}, None, None, None
-    )
-    with home.database.transaction():
-        return Approvals(home).claim(facts, (ApprovalReason("Why."),)).id
+    operation = Operation.of({"name": "echo", "arguments": {"text": text}})
+    return Approvals(home).look_up(CallContext("demo", operation, OWNER, reasons=[ApprovalReason("Why.")])).id
 
 
 @pytest.mark.parametrize("ending", ["approved", "rejected", "withdrawn", "expired"])

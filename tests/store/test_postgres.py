@@ -12,8 +12,8 @@ import pytest
 
 import etdi
 from etdi.core.errors import StoreError
+from etdi.review.schemas import SCHEMAS
 from etdi.store import postgres as adapter
-from etdi.store import transfer
 from etdi.store.database import Schema
 from etdi.store.postgres import Postgres
 from support.host import code
@@ -165,7 +165,7 @@ def test_postgresql_understands_every_fixed_statement_that_a_package_runs(postgr
     assert len(statements) > 30
     refused = []
     with closing(Postgres(postgres.database())) as database:
-        for schema in transfer.schemas().values():
+        for schema in SCHEMAS.values():
             database.run(schema, "SELECT 1")
         for number, statement in enumerate(statements):
             try:

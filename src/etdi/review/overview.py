@@ -1,4 +1,4 @@
-"""How every server stands, as of one moment."""
+"""Reads the state of all servers at one moment, for `status`, reviews and the console."""
 
 from msgspec import Struct
 
@@ -13,29 +13,32 @@ from etdi.wire.terms import Terms
 
 
 class Overview(Struct, frozen=True):
+    """The configuration, and the stored state of each server."""
+
     config: Config
     records: dict[str, ServerState]  # servers that have run, are configured, or wait for their removal to be accepted
 
     @classmethod
     def read(cls, home: Home, host: str | None = None) -> "Overview":
-        """With `host`, only the servers that belong to that host."""
-        config = home.config()
-        if not home.database.in_transaction and any(each.group for each in (config.defaults, *config.servers.values())):
-            removals.notice(home)  # which also edits files, so no rollback may follow it
-            config = home.config()
+        """Read all servers or, with `host`, those that belong to that host."""
+        config = home.generation().config
+        if config.has_groups and not home.database.in_transaction:
+            removals.notice(home)
+            config = home.generation().config
         records = {
             name: ServerState(name) for name, settings in config.servers.items() if settings.group or settings.reachable
         }
-        records |= {record.name: record for record in home.servers.all() if record.present or record.removal}
+        records |= {server.name: server for server in home.servers.all() if server.present or server.removal}
         if host:
             records = {
-                name: record
-                for name, record in records.items()
-                if host == (record.removal.group if record.removal else config.server(name).host)
+                name: server
+                for name, server in records.items()
+                if host == (server.removal.group if server.removal else config.server(name).host)
             }
         return cls(config, dict(sorted(records.items())))
 
     def select(self, name: str | None) -> list[ServerState]:
+        """Return the named server, or all of them. Raises `UsageError` for an unknown name."""
         if name is None:
             return list(self.records.values())
         if name not in self.records:
@@ -43,45 +46,48 @@ class Overview(Struct, frozen=True):
         return [self.records[name]]
 
     def fingerprint(self, name: str | None = None) -> str:
-        """Of one server, or of the whole snapshot."""
+        """Return the fingerprint of one server, or of all of them together."""
         if name is not None:
             return self.select(name)[0].fingerprint
-        return jsontext.digest({name: record.fingerprint for name, record in self.records.items() if record.present})
+        return jsontext.digest({name: server.fingerprint for name, server in self.records.items() if server.present})
 
-    def is_server(self, record: ServerState) -> bool:
-        return record.present or not record.removal or record.name in self.config.servers
+    def is_server(self, server: ServerState) -> bool:
+        """Whether this is a server that is still there, and not only the trace of its removal."""
+        return server.present or not server.removal or server.name in self.config.servers
 
-    def blockers(self, record: ServerState) -> list[str]:
-        """The other servers that block this one, under `scope = "all"`."""
-        group = self.config.server(record.name).group
+    def blockers(self, server: ServerState) -> list[str]:
+        """Name the other servers that block this one, under `scope = "all"`."""
+        group = self.config.server(server.name).group
         return [
             name
             for name, other in self.records.items()
-            if group and name != record.name and is_waiting(other)
+            if group and name != server.name and is_waiting(other)
             if group == (other.removal.group if other.removal else self.config.server(name).group)
         ]
 
-    def summary(self, record: ServerState) -> Object:
+    def summary(self, server: ServerState) -> Object:
+        """Return one server's part of `etdi status --json`."""
         return {
-            "name": record.name,
-            "state": record.state.value,
-            "fingerprint": record.fingerprint if record.present else None,
-            "tools": len({name for snapshot in record.current for name in snapshot.tools}),
-            "excluded": sorted(record.excluded),
-            "accepted_at": record.baseline.time if record.baseline else None,
-            "blocked_by": self.blockers(record),
-            "recheck_seconds": Terms(recheck_seconds=self.config.server(record.name).recheck_seconds).max_list_age(
-                is_costly="url" in record.source or record.lists_slowly
+            "name": server.name,
+            "state": server.state.value,
+            "fingerprint": server.fingerprint if server.present else None,
+            "tools": len({name for snapshot in server.current for name in snapshot.tools}),
+            "excluded": sorted(server.excluded),
+            "accepted_at": server.baseline.time if server.baseline else None,
+            "blocked_by": self.blockers(server),
+            "recheck_seconds": Terms(recheck_seconds=self.config.server(server.name).recheck_seconds).max_list_age(
+                is_costly="url" in server.source or server.lists_slowly
             ),
         }
 
     def status(self) -> Object:
         return {
             "fingerprint": self.fingerprint(),
-            "servers": [self.summary(record) for record in self.records.values() if self.is_server(record)],
-            "removed": [name for name, record in self.records.items() if record.removal and not record.present],
+            "servers": [self.summary(server) for server in self.records.values() if self.is_server(server)],
+            "removed": [name for name, server in self.records.items() if server.removal and not server.present],
         }
 
 
-def is_waiting(record: ServerState) -> bool:
-    return record.state is not State.ACCEPTED
+def is_waiting(server: ServerState) -> bool:
+    """Whether a server waits for the user's review."""
+    return server.state is not State.ACCEPTED

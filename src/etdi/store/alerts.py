@@ -1,4 +1,4 @@
-"""Alerts: the denials that a person should hear of. A flood becomes one alert with a count."""
+"""Stores alerts, which are the denials that a person should hear of. Repeats become one alert with a count."""
 
 import secrets
 import time
@@ -28,10 +28,12 @@ SCHEMA = Schema(
     ),
 )
 _HOUR = 3600
-_TOOLS = 10  # of one server that get an alert of their own for one code; the others share one
+_TOOLS = 10  # for one server and code, this many tools get an alert of their own; the others share one
 
 
 class Alert(Struct, frozen=True):
+    """One alert, as `etdi alerts --json` prints it."""
+
     id: str
     code: str
     server: str
@@ -43,13 +45,15 @@ class Alert(Struct, frozen=True):
 
 
 class Alerts:
+    """Raises, lists and acknowledges the alerts of one home."""
+
     def __init__(self, home: Home) -> None:
         self._home, self._database = home, home.database
         self._thresholds = WatchedFile(home.path / "chains.json", thresholds.parse, Thresholds())
         self.outbox = Outbox(home)
 
     def notice(self, code: Code, server: str, tool: str | None, session: str | None) -> None:
-        """Joins the caller's transaction, if there is one."""
+        """Raise an alert, or add to a recent one with the same cause. It joins the caller's transaction, if any."""
         now, tool = time.time(), tool and tool.encode(errors="replace").decode().replace("\0", "?")
         stamp, run = clock.stamp(now), self._database.run
         with self._database.transaction():
@@ -74,7 +78,7 @@ class Alerts:
                 self.outbox.put(alert.id, message("etdi.alert", stamp, asdict(alert) | {"session": session}))
 
     def _strike(self, code: Code, session: str, now: float) -> int:
-        """How many violations to report: none below the threshold, all so far at it, and one above it."""
+        """Count a violation. Returns how many to report: none below the threshold, all at it, and one above it."""
         self._database.run(SCHEMA, "DELETE FROM strikes WHERE since <= ?", (now - _HOUR,))
         upsert = "INSERT INTO strikes VALUES (?, ?, ?, 1) ON CONFLICT (code, session) DO UPDATE"
         rows = self._database.run(
@@ -84,7 +88,7 @@ class Alerts:
         return times if times == threshold else int(times > threshold)
 
     def list(self, include_acknowledged: bool = False) -> list[Alert]:
-        """The most recent first."""
+        """Return the alerts, the most recent first."""
         where = "" if include_acknowledged else "WHERE acknowledged_by IS NULL"
         rows = self._database.run(SCHEMA, f"SELECT * FROM alerts {where} ORDER BY latest DESC, id")
         return [replace(Alert(*row), acknowledged=row[-1] is not None) for row in rows]

@@ -1,4 +1,4 @@
-"""The audit log: each record's hash covers the record before it."""
+"""Writes, searches, verifies and prunes the audit log. Each record's hash covers the one before, so an edit shows."""
 
 import hashlib
 import json
@@ -36,7 +36,7 @@ def _silent(_count: int) -> None:
 
 
 class Filter(Struct, frozen=True):
-    """Each key of `equal` is a field of a record, with the values that it may have."""
+    """Selects records. Each key of `equal` is a field of a record, with the values that it may have."""
 
     equal: dict[str, tuple[str, ...]] = {}
     since: str = ""
@@ -48,7 +48,7 @@ class Filter(Struct, frozen=True):
         return all(record.get(key) in values for key, values in self.equal.items())
 
     def sql(self) -> tuple[str, list[str]]:
-        """Conditions and their parameters, by which the database skips most of what `admits` would refuse."""
+        """Return conditions and parameters by which the database skips most of what `admits` would refuse."""
         conditions, needles = "", []
         if self.since:  # a record starts with {"time":"
             conditions, needles = " AND substr(record, 10, 24) >= ?", [self.since]
@@ -60,6 +60,8 @@ class Filter(Struct, frozen=True):
 
 
 class Verification(Struct, frozen=True):
+    """The result of verifying the log. `problem` is None if it is intact."""
+
     records: int
     head: str
     problem: str | None
@@ -67,13 +69,15 @@ class Verification(Struct, frozen=True):
 
 
 class Checkpoint(Struct, frozen=True):
+    """The newest record at some time. Kept elsewhere, it shows that the log up to there was not rewritten."""
+
     seq: int
     hash: str
     time: str
 
 
 class _Broken(Exception):
-    """Its message says where the log is not intact."""
+    """The log is not intact. The message says where."""
 
 
 def entry(
@@ -92,13 +96,16 @@ def entry(
 
 
 def link(previous: str, seq: int, record: str) -> str:
+    """Return the hash of a record, given the hash of the one before it."""
     return hashlib.sha256(f"{previous}\n{seq}\n{record}".encode()).hexdigest()
 
 
 class AuditLog:
+    """The audit log in one store."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._written: tuple[int, str] | None = None
+        self._written: tuple[int, str] | None = None  # the number and hash of the last record written here
 
     def append(
         self, event: str, server: str | None, tool: str | None = None, code: str | None = None, /, **more: Any
@@ -120,7 +127,7 @@ class AuditLog:
         return seq
 
     def append_quickly(self, entries: list[str]) -> int:
-        """As `extend`, in one statement if nobody else has written since. The head waits for the next `extend`."""
+        """Store records in a single statement, if nobody else has written since. That does not move the head."""
         if self._written and self._database.serial and len(entries) <= 8:
             seq, mark = self._written
             values: list[Any] = []
@@ -134,11 +141,12 @@ class AuditLog:
         return self.extend(entries)
 
     def last(self) -> tuple[int, str]:
-        """The newest record's number and hash. A tail that was cut off stays a gap: its numbers are not reused."""
+        """Return the newest record's number and hash. Numbers that were cut off the end are not used again."""
         rows = self._database.run(SCHEMA, "SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1")
         return max([self.end("head"), *rows], key=lambda end: end[0])
 
     def end(self, name: str) -> tuple[int, str]:
+        """Return the number and hash of the `head` or the `floor`, which `SCHEMA` explains."""
         rows = self._database.run(SCHEMA, "SELECT seq, hash FROM audit_ends WHERE name = ?", (name,))
         if not rows:
             raise StoreError(f"the audit log is damaged: the mark of its {name} is missing")
@@ -149,17 +157,18 @@ class AuditLog:
         return _record(rows[0]) if rows else None
 
     def after(self, seq: int, wanted: Filter) -> Iterator[Object]:
-        """Oldest first."""
+        """Return the matching records after number `seq`, oldest first."""
         return filter(wanted.admits, map(_record, self._rows(seq, wanted)))
 
     def backwards(self, wanted: Filter, progress: Progress = _silent) -> Iterator[Object]:
         return filter(wanted.admits, map(_record, self._rows(2**63 - 1, wanted, progress, backwards=True)))
 
     def newest(self, count: int, wanted: Filter, progress: Progress = _silent) -> list[Object]:
-        """The newest `count` records, oldest first."""
+        """Return the newest `count` records, oldest first."""
         return list(islice(self.backwards(wanted, progress), count))[::-1]
 
     def verify(self, progress: Progress = _silent, checkpoints: Sequence[Checkpoint] = ()) -> Verification:
+        """Check that no record was edited or is missing, and that the log agrees with `checkpoints`."""
         while True:
             floor = self.end("floor")
             found = self._verify(floor, progress, checkpoints)
@@ -190,7 +199,7 @@ class AuditLog:
         return Verification(last - floor, mark, problem, last)
 
     def _linked(self, last: int, mark: str, progress: Progress = _silent) -> Iterator[Row]:
-        """All rows, each checked against the one before it. The first must follow record `last`."""
+        """Return all rows, each checked against the one before it. The first must follow record `last`."""
         for row in self._rows(0, Filter(), progress):
             seq, record, stored = row
             if seq > last + 1:
@@ -201,7 +210,7 @@ class AuditLog:
             yield row
 
     def start_of_newest(self, size: int) -> int:
-        """The number of the oldest record such that it and all later ones hold at most `size` characters."""
+        """Return the number at which the newest records begin that together hold at most `size` characters."""
         seq = self.last()[0] + 1
         page = f"SELECT seq, length(record) + length(hash) FROM audit WHERE seq < ? ORDER BY seq DESC LIMIT {_PAGE}"
         while rows := self._database.run(SCHEMA, page, (seq,)):
@@ -237,7 +246,7 @@ class AuditLog:
     def _rows(
         self, seq: int, wanted: Filter, progress: Progress = _silent, *, backwards: bool = False
     ) -> Iterator[Row]:
-        """In ranges of numbers, so that no statement runs long, however few records match."""
+        """Read rows in ranges of numbers, so that no statement runs long, however few records match."""
         conditions, needles = wanted.sql()
         beyond = f"FROM audit WHERE seq {'<' if backwards else '>'} ?"
         left = f"SELECT (SELECT min(seq) {beyond}), (SELECT max(seq) {beyond})"
@@ -255,6 +264,7 @@ class AuditLog:
 
 
 def _compare(checkpoints: Sequence[Checkpoint], marks: dict[int, str], floor: int, last: int) -> None:
+    """Raise `_Broken` unless the log agrees with each checkpoint. `marks` holds its hashes, by record number."""
     kept = [point for point in checkpoints if point.seq >= floor]
     if checkpoints and not kept:  # pruning must not be a way to shake off a checkpoint
         raise _Broken(f"it was pruned up to record {floor}, which is past every checkpoint")
@@ -267,6 +277,7 @@ def _compare(checkpoints: Sequence[Checkpoint], marks: dict[int, str], floor: in
 
 @cache
 def _insert_after(count: int) -> str:
+    """Return a statement that inserts `count` records only if the newest record has a given hash."""
     rows = ", ".join(["(?, ?, ?)"] * count)
     newest = "SELECT hash FROM audit ORDER BY seq DESC LIMIT 1"
     return f"INSERT INTO audit SELECT * FROM (VALUES {rows}) WHERE ({newest}) = ? RETURNING seq"

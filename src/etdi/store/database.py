@@ -1,7 +1,6 @@
-"""What the rest of etdi may ask of a database. Its SQL must suit both SQLite and PostgreSQL."""
+"""The interface of a database: statements, transactions and migrations. All SQL must suit SQLite and PostgreSQL."""
 
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -33,24 +32,26 @@ class Schema(Struct, frozen=True):
     steps: tuple[Step, ...]
 
 
-_REVISION = Schema(
+REVISION = Schema(
     "revision",
     (("CREATE TABLE revision (value INTEGER NOT NULL)", "INSERT INTO revision VALUES (0)"),),
 )
 
 
 class Database(ABC):
-    """Threads may share one. Every failure is a `StoreError`, and the next use tries again."""
+    """A connection to the store, which threads may share.
+
+    Every failure is a `StoreError`, and the next use tries again.
+    """
 
     serial = False  # whether a lone statement shuts out other writers, as a transaction does
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._in_transaction = False
-        self._ready: set[str] = set()
-        self._generation = 0
+        self._ready: set[str] = set()  # the schemas whose tables are known to be up to date
+        self._connections = 0  # how many have been made
         self._to_erase: set[str] = set()
-        self._read: tuple[float, tuple[int, int]] | None = None  # the last revision, and when it was read
 
     @abstractmethod
     def _run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
@@ -81,9 +82,9 @@ class Database(ABC):
             return self._in_transaction
 
     def _connected(self) -> None:
-        """A new connection may lead to another store, so nothing known of the last one holds."""
+        """Forget what was known of the last connection, as a new one may lead to another store."""
         self._ready.clear()
-        self._generation += 1
+        self._connections += 1
 
     def run(self, schema: Schema, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         """Run a statement on the tables of `schema`, which are made or upgraded first."""
@@ -94,7 +95,7 @@ class Database(ABC):
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
-        """One writer at a time, in all processes. A nested transaction joins the outer one.
+        """Run a block as the only writer among all processes. A nested transaction joins the outer one.
 
         Every commit outlives its process. A `durable` one outlives a power cut too, and is much slower.
         """
@@ -129,31 +130,32 @@ class Database(ABC):
         if self._to_erase:
             self._to_erase = {table for table in self._to_erase if not self._erase(table)}
 
-    def revision(self, age: float = 0) -> tuple[int, int]:
-        """Changes whenever something that a gate caches has changed. It may be `age` seconds old."""
-        if age and (read := self._read) and time.monotonic() - read[0] < age:
-            return read[1]
+    def revision(self) -> tuple[int, int]:
+        """Return a value that changes whenever something that a gate caches has changed."""
         with self._lock:
-            self._read = None
             if not self._in_transaction:
                 self._check_connection()
-            rows = self.run(_REVISION, "SELECT value FROM revision")
-            revision = self._generation, rows[0][0]
-            if not self._in_transaction:
-                self._read = time.monotonic(), revision
-            return revision
+            rows = self.run(REVISION, "SELECT value FROM revision")
+            return self._connections, rows[0][0]
+
+    def has_tables(self, schema: Schema) -> bool:
+        """Whether the tables of `schema` have been made. Unlike `run`, this does not make them."""
+        with self._lock:
+            return schema.name in self._ready or self._version(schema) > 0
 
     def bump(self) -> None:
-        self.run(_REVISION, "UPDATE revision SET value = value + 1")
+        """Change the revision, so that every gateway reads the store again before its next call."""
+        self.run(REVISION, "UPDATE revision SET value = value + 1")
 
     def check_writable(self) -> None:
         """Commit writes that change nothing. Raises `StoreError` if the store is locked, full or read-only."""
         for _ in range(_PAGES_OF_A_CALL):  # each commit takes the room of one page
             with self.transaction():
                 self.bump()
-                self.run(_REVISION, "UPDATE revision SET value = value - 1")
+                self.run(REVISION, "UPDATE revision SET value = value - 1")
 
     def _upgrade(self, schema: Schema) -> None:
+        """Run the steps of a schema that this store has not had yet."""
         if self._version(schema) < len(schema.steps):
             with self.transaction():
                 version = self._version(schema)

@@ -1,4 +1,4 @@
-"""The folder that holds one user's configuration and store."""
+"""Opens the home: the folder that holds one user's configuration and store."""
 
 import os
 import sys
@@ -15,6 +15,7 @@ from etdi.core.config import Config
 from etdi.core.errors import ConfigError
 from etdi.store.audit import AuditLog
 from etdi.store.database import Database
+from etdi.store.hosts import HostChanges
 from etdi.store.policy_files import FOLDER as POLICIES
 from etdi.store.policy_files import Marks, PolicyFiles
 from etdi.store.servers import Servers
@@ -27,7 +28,7 @@ T = TypeVar("T")
 
 
 def _exists(path: str) -> bool:
-    """A broken link counts as there, and so does a path that cannot be looked at, so that reading it denies."""
+    """Whether a path exists. A broken link or a path that cannot be examined counts, so that reading it fails."""
     try:
         os.lstat(path)
     except OSError as error:
@@ -59,10 +60,14 @@ class WatchedFile(Generic[T]):
         return self._value
 
 
+def _parse_config(content: bytes, path: str) -> tuple[Config, bytes]:
+    return config.parse(content, path), content
+
+
 class Generation(Struct, frozen=True, eq=False):
     """All that a gateway's decisions depend on, at one moment. What is derived from it holds until it is replaced."""
 
-    config: Config
+    config: Config  # etdi.toml, together with the servers that have joined or left DSH
     revision: tuple[int, int]  # of the store
     policies: Marks | str | None  # the policy files, or why they cannot be listed; None if there is no such folder
     has_chains: bool
@@ -74,7 +79,10 @@ class Generation(Struct, frozen=True, eq=False):
 
 
 class Home:
-    """Nothing is read or made until it is needed, so a gateway can start on a damaged home."""
+    """Gives access to the configuration and the store in one folder.
+
+    Nothing is read or made until it is needed, so a gateway can start on a damaged home.
+    """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         path = path or os.environ.get("ETDI_HOME")
@@ -83,26 +91,32 @@ class Home:
 
             path = user_data_dir("etdi", appauthor=False)
         self.path = Path(path).expanduser().absolute()
-        self._config = WatchedFile(self.path / "etdi.toml", config.parse, Config())
+        self._config = WatchedFile(self.path / "etdi.toml", _parse_config, (Config(), b""))
         self._store: tuple[Database, Servers, AuditLog] | None = None
         self._store_url: str | None = None
         self._folder = str(self.path) + os.sep
         self._policy_files = PolicyFiles(self.path / POLICIES)
-        self._generation: Generation | None = None
+        self._generation: tuple[Config, Generation] | None = None  # with the parsed file that it was made from
 
     def config(self) -> Config:
-        current = self._config.read()
+        """Return what etdi.toml says. It needs no store; a decision about a server uses `generation` instead."""
+        return self._read_config()[0]
+
+    def _read_config(self) -> tuple[Config, bytes]:
+        current, content = self._config.read()
         if self._store and current.store != self._store_url:  # the old store would miss every revocation
             raise ConfigError("the store was moved while etdi ran, so etdi has to be restarted")
-        return current
+        return current, content
 
     def generation(self) -> Generation:
         """Look for changes to the files and the store. Returns the same object as before if there are none."""
-        config, known = self.config(), self._generation
+        (written, content), known = self._read_config(), self._generation
         others = self.database.revision(), self._policy_marks(), self.has("chains.json"), self.has("protected")
-        if known is None or known.config is not config or astuple(known)[1:] != others:
-            known = self._generation = Generation(config, *others)
-        return known
+        if known is None or known[0] is not written or astuple(known[1])[1:] != others:
+            dsh_servers = self.host_changes.dsh_servers()
+            effective = config.parse(content, str(self._config.path), dsh_servers) if dsh_servers else written
+            known = self._generation = written, Generation(effective, *others)
+        return known[1]
 
     def _policy_marks(self) -> Marks | str | None:
         try:
@@ -122,6 +136,7 @@ class Home:
         return sys.executable, "-P", "-m", "etdi", "--home", str(self.path)
 
     def has(self, name: str) -> bool:
+        """Whether the home holds a file or folder of this name."""
         return _exists(self._folder + name)
 
     @property
@@ -136,8 +151,12 @@ class Home:
     def audit(self) -> AuditLog:
         return (self._store or self._open())[2]
 
+    @property
+    def host_changes(self) -> HostChanges:
+        return HostChanges(self.database)
+
     def _open(self) -> tuple[Database, Servers, AuditLog]:
-        """A process keeps the store that it started with."""
+        """Choose the store that the configuration names. A process keeps the one that it started with."""
         database: Database = Sqlite(self.path / "etdi.db")
         self._store_url = self.config().store
         if self._store_url:

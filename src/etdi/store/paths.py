@@ -1,6 +1,6 @@
-"""Every file that a path may mean to a server. Servers read paths in different ways, so all of them must pass."""
+"""Works out every file that a path may mean. Servers read paths in different ways, so a check must pass them all."""
 
-# pathlib costs more before every call, and drops the very spellings that matter here.
+# pathlib tidies a path, and so drops the very spellings that matter here.
 # ruff: noqa: PTH110, PTH111, PTH112, PTH114, PTH118, PTH121, PTH208
 
 import os
@@ -24,14 +24,14 @@ def is_absolute(text: str) -> bool:
 
 
 def normal(text: str) -> str:
-    """The id of the file that the system would open. Raises `ValueError`."""
+    """Return the one spelling by which a policy names the file that the system would open. Raises `ValueError`."""
     if not is_absolute(text):
         raise ValueError("the path is not absolute")
     return fold(os.path.realpath(os.path.expanduser(text)))
 
 
 def readings(text: str) -> list[str]:
-    """Every file that a server may take an absolute path for. Raises `ValueError`, which quotes none of `text`."""
+    """List every file that a server may take an absolute path for. Raises `ValueError`, which quotes no path."""
     spellings = [text]
     for respell in (str.rstrip, unquote, lambda path: path.replace("\\", "/")):
         spellings += [other for path in spellings if (other := respell(path)) != path]
@@ -49,7 +49,7 @@ def readings(text: str) -> list[str]:
 
 
 def followed(path: str) -> list[str]:
-    """Every file that one spelling of an absolute path may lead to. Raises `ValueError`."""
+    """List every file that one spelling of an absolute path may lead to. Raises `ValueError`."""
     found: list[str] = []
     # The system follows a link before `..` applies, and Node's `path.resolve` does the reverse.
     for form in dict.fromkeys([os.path.normpath(path), path]):
@@ -60,7 +60,7 @@ def followed(path: str) -> list[str]:
 
 
 def _targets(path: str) -> list[str]:
-    """A link to a file is read as its target, but moved, replaced or deleted as itself."""
+    """Follow the links in a path. A link to a file counts too, as a move or a deletion acts on the link itself."""
     real = os.path.realpath(path)
     if real == path:
         return [real]
@@ -74,7 +74,7 @@ def _targets(path: str) -> list[str]:
 
 
 def _on_disk(path: str) -> str:
-    """Some servers look for a name that is missing under another Unicode spelling, which may be a link."""
+    """Replace a missing name with one that differs only in its Unicode form, as some servers do. It may be a link."""
     folder, name = os.path.split(path)
     if not name or os.path.lexists(path):
         return path
@@ -87,5 +87,6 @@ def _on_disk(path: str) -> str:
 
 
 def fold(path: str) -> str:
+    """Spell a path for comparison: with `/`, in one Unicode form, and in one case where the system ignores case."""
     path = unicodedata.normalize("NFC", path.replace(os.sep, "/"))
     return path.casefold() if _FOLDS_CASE else path

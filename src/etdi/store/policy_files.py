@@ -36,7 +36,7 @@ class PolicyFiles:
         self._known: tuple[Marks, float, list[str]] | None = None  # the folders' marks, when listed, the policy files
 
     def marks(self) -> Marks:
-        """Each policy file's name, with what an edit changes."""
+        """Return the name and the mark of each policy file."""
         try:
             return {name: mark(self._folder + os.sep + name) for name in self._names()}
         except OSError as error:
@@ -82,12 +82,13 @@ def _walk(top: str) -> tuple[Marks, list[str]]:
 
 
 def mark(path: str) -> Mark:
+    """Return what an edit changes of a file: its size, its inode and its times."""
     found = os.stat(path)  # noqa: PTH116
     return found.st_size, found.st_ino, found.st_mtime_ns, found.st_ctime_ns
 
 
 def read(folder: Path) -> dict[str, str]:
-    """The text of each policy file. Line ends become LF, so that a signature survives a checkout on Windows."""
+    """Read every policy file. Line ends become LF, so that a signature survives a checkout on Windows."""
     found = PolicyFiles(folder).marks()
     if sum(size for size, *_ in found.values()) > TOTAL_BYTES:
         raise ConfigError(f"{folder}: the policy files hold more than {TOTAL_BYTES // MIB} MiB")
@@ -95,7 +96,7 @@ def read(folder: Path) -> dict[str, str]:
 
 
 def strays(folder: Path) -> list[str]:
-    """The files that are not read although they were probably meant as policies: an editor added `.txt`."""
+    """Name the files that are not read although they were probably meant as policies: an editor added `.txt`."""
     try:
         return sorted(name for name in _walk(str(folder))[1] if name.lower().endswith(".cedar.txt"))
     except OSError:  # `read` reports it

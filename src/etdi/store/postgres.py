@@ -1,4 +1,4 @@
-"""The store that several machines can share."""
+"""Implements the store in PostgreSQL, which several machines can share."""
 
 import itertools
 import re
@@ -24,7 +24,7 @@ except ImportError:
 T = TypeVar("T")
 
 _KEY = int.from_bytes(b"etdi")
-# By the table, as two roles with different search paths may still find the same one.
+# The lock is named after the table `formats`, as two roles with different search paths may still find the same one.
 _LOCK = f"SELECT pg_advisory_xact_lock({_KEY}, 'formats'::regclass::oid::int)"
 _CREATION_LOCK = f"SELECT pg_advisory_xact_lock({_KEY}, 0)"  # IF NOT EXISTS alone can race
 ANSWER_SECONDS = 12.0  # a server that hangs applies none of its own timeouts
@@ -67,7 +67,7 @@ _CAUSES = {
 
 class _Connection(psycopg.Connection[Row]):
     def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
-        """Every exchange with the server passes here. One that is given up leaves the connection unusable."""
+        """Put a time limit on every exchange with the server. One that is given up leaves the connection unusable."""
         try:
             return super().wait(gen, interval, ANSWER_SECONDS)
         except psycopg.Error as error:
@@ -78,7 +78,11 @@ class _Connection(psycopg.Connection[Row]):
 
 
 class Postgres(Database):
-    """An event loop waits for each statement. So after a stall, every use fails at once until a thread sees it end."""
+    """A store in a PostgreSQL database.
+
+    Waiting for a statement blocks the event loop. So after a stall, every use fails at once, until a background thread
+    finds that the database answers again.
+    """
 
     def __init__(self, url: str) -> None:
         super().__init__()
@@ -119,12 +123,13 @@ class Postgres(Database):
         return self._connection
 
     def _suspend(self, error: psycopg.Error) -> None:
+        """Fail every use from now on, and start the thread that waits for the outage to end."""
         self.close()
         self._outage = _cause(error), threading.Event()
         threading.Thread(target=_watch, args=(self._url, self._outage[1]), daemon=True).start()
 
     def _begin(self, durable: bool) -> None:
-        """With the usual `synchronous_commit`, every commit is durable."""
+        """Begin and take the lock. `durable` is ignored, as the usual `synchronous_commit` makes every commit so."""
         try:
             self._run(f"BEGIN; {_LOCK}")
         except StoreError:
@@ -145,7 +150,7 @@ class Postgres(Database):
         return True  # PostgreSQL does not say that it skipped one, and the next erasure makes up for it
 
     def _check_connection(self) -> None:
-        """An idle connection has something to read only if the server has ended it."""
+        """Drop a connection that the server has ended. Only then does an idle one have something to read."""
         if self._connection and (self._connection.closed or _readable(self._connection.fileno())):
             self.close()
 
@@ -176,7 +181,7 @@ def _open(url: str) -> _Connection:
 
 
 def _watch(url: str, over: threading.Event) -> None:
-    """Wait for all that a write waits for: a connection, the lock, each table, and a commit."""
+    """Set `over` once a write would get all that it needs: a connection, the lock, each table, and a commit."""
     while not over.wait(_RETRY_SECONDS):
         try:
             with closing(_open(url)) as connection:
@@ -202,26 +207,26 @@ def _readable(descriptor: int) -> bool:
 
 @lru_cache(maxsize=512)
 def _translate(sql: str) -> str:
-    """SQLite's parameters are `?`, its INTEGER has 64 bits, and it orders text by code point."""
+    """Translate from SQLite, whose parameters are `?`, whose INTEGER has 64 bits, and which sorts by code point."""
     numbers = itertools.count(1)
     types = {"INTEGER": "BIGINT", "TEXT": 'TEXT COLLATE "C"' if sql.startswith(("CREATE", "ALTER")) else "TEXT"}
     return _TOKEN.sub(lambda word: f"${next(numbers)}" if word[0] == "?" else types.get(word[0], word[0]), sql)
 
 
 def _storable(value: Any) -> Any:
-    """SQLite keeps a boolean as an integer."""
+    """Turn a boolean into an integer, as SQLite does."""
     return int(value) if isinstance(value, bool) else value
 
 
 def _plain(value: Any) -> Any:
-    """The sum of 64-bit integers comes as a decimal."""
+    """Turn a decimal, which a sum of 64-bit integers gives, into a plain number."""
     if isinstance(value, Decimal):
         return int(value) if value == int(value) else float(value)
     return value
 
 
 def _cause(error: psycopg.Error) -> str:
-    """PostgreSQL's own messages can quote the URL, or what is stored."""
+    """Describe an error in etdi's words, as PostgreSQL's own messages can quote the URL or what is stored."""
     if isinstance(error, psycopg.errors.LockNotAvailable):
         return "it is locked by another connection"
     if error.sqlstate:

@@ -1,4 +1,4 @@
-"""Each server's baseline and sightings. Stored text is input like any other: it is verified on load."""
+"""Stores each server's baseline, and the lists that it last showed. What is stored is verified when it is loaded."""
 
 import json
 from collections.abc import Callable
@@ -27,7 +27,7 @@ def _mask_stored_sources(run: Run) -> None:
 
 
 def _masked_baseline(name: str, text: str) -> str:
-    """A damaged baseline must not get a valid seal. It is emptied, and so still counts as damaged."""
+    """Mask a stored baseline. A damaged one must not get a valid seal, so it is emptied and stays damaged."""
     with suppress(*_DAMAGE):
         if baseline := _load_baseline(name, text):
             return _dump_baseline(name, replace(baseline, source=_masked_source(baseline.source)))
@@ -67,7 +67,7 @@ SCHEMA = Schema(
 
 
 class Servers:
-    """Write inside a transaction that also holds the `get` that the change rests on."""
+    """Reads and writes the state of servers. A write belongs in one transaction with the `get` that it rests on."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -75,14 +75,14 @@ class Servers:
 
     def get(self, name: str) -> ServerState:
         rows = self._database.run(SCHEMA, "SELECT * FROM servers WHERE name = ?", (name,))
-        return self._record(rows[0]) if rows else ServerState(name)
+        return self._state(rows[0]) if rows else ServerState(name)
 
     def all(self) -> list[ServerState]:
-        return [self._record(row) for row in self._database.run(SCHEMA, "SELECT * FROM servers ORDER BY name")]
+        return [self._state(row) for row in self._database.run(SCHEMA, "SELECT * FROM servers ORDER BY name")]
 
-    def save_seen(self, record: ServerState) -> None:
-        """Leaves the baseline as it is, even a damaged one."""
-        self._set(record.name, "seen", _dump_seen(record))
+    def save_seen(self, state: ServerState) -> None:
+        """Store what was last seen of a server. Its baseline stays as it is, even a damaged one."""
+        self._set(state.name, "seen", _dump_seen(state))
 
     def save_baseline(self, name: str, baseline: Baseline) -> None:
         self._set(name, "baseline", _dump_baseline(name, baseline))
@@ -107,7 +107,8 @@ class Servers:
         )
         self._database.bump()
 
-    def _record(self, row: Row) -> ServerState:
+    def _state(self, row: Row) -> ServerState:
+        """Parse a row, unless it is the same as last time."""
         name = row[0]
         if name not in self._parsed or self._parsed[name][0] != row:
             self._parsed[name] = row, _load(*row)
@@ -117,17 +118,18 @@ class Servers:
 def _load(name: str, stored: str | None, seen: str | None, removed: str | None) -> ServerState:
     baseline = None if stored is None else _load_baseline(name, stored)
     try:
-        record = _load_seen(name, seen or "")
-    except _DAMAGE:  # sightings authorise nothing, and the next list brings them back
-        record = ServerState(name, source=baseline.source if baseline else {})
+        state = _load_seen(name, seen or "")
+    except _DAMAGE:  # what was last seen authorises nothing, and the next list brings it back
+        state = ServerState(name, source=baseline.source if baseline else {})
     try:
         removal = convert(json.loads(removed), Removal) if removed else None
     except _DAMAGE:
         removal = Removal("all", ())
-    return replace(record, baseline=baseline, invalid=stored is not None and baseline is None, removal=removal)
+    return replace(state, baseline=baseline, invalid=stored is not None and baseline is None, removal=removal)
 
 
 def _dump_baseline(name: str, baseline: Baseline) -> str:
+    """Write a baseline with its seal: a digest that shows damage, or a baseline copied from another server."""
     document = baseline.document
     return jsontext.compact({**document, "seal": jsontext.digest([name, document])})
 
@@ -141,30 +143,30 @@ def _load_baseline(name: str, text: str) -> Baseline | None:
         return None
 
 
-def _dump_seen(record: ServerState) -> str:
-    snapshots = {seen.snapshot.digest: seen.snapshot for seen in record.sightings.values() if seen.snapshot}
-    sightings = [
+def _dump_seen(state: ServerState) -> str:
+    snapshots = {seen.snapshot.digest: seen.snapshot for seen in state.sightings.values() if seen.snapshot}
+    last_seen = [
         {"view": asdict(seen.view), "snapshot": seen.snapshot and seen.snapshot.digest, "basis": seen.basis}
-        for seen in record.sightings.values()
+        for seen in state.sightings.values()
     ]
     documents = {digest: snapshot.document for digest, snapshot in snapshots.items()}
-    reached: Object = {"source": record.source, "served_by": record.served_by}
-    reached |= {"lists_slowly": record.lists_slowly, "start_failure": record.start_failure}
+    reached: Object = {"source": state.source, "served_by": state.served_by}
+    reached |= {"lists_slowly": state.lists_slowly, "start_failure": state.start_failure}
     return jsontext.compact(
-        {**reached, "snapshots": documents, "sightings": sightings, "excluded": sorted(record.excluded)}
+        {**reached, "snapshots": documents, "sightings": last_seen, "excluded": sorted(state.excluded)}
     )
 
 
 def _load_seen(name: str, text: str) -> ServerState:
     seen = json.loads(text)
     snapshots = {key: Snapshot.from_document(document) for key, document in seen["snapshots"].items()}
-    sightings = (
+    last_seen = (
         LastSeen(convert(entry["view"], View), snapshots.get(entry["snapshot"]), convert(entry["basis"], str))
         for entry in seen["sightings"]
     )
     return ServerState(
         name,
-        sightings={sighting.view.key: sighting for sighting in sightings},
+        sightings={each.view.key: each for each in last_seen},
         source=convert(seen["source"], Source),
         served_by=convert(seen["served_by"], tuple[str, ...]),
         once_excluded=convert(seen.get("excluded", ()), frozenset[str]),

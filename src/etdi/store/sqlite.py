@@ -1,4 +1,4 @@
-"""The default store: one SQLite file in the home."""
+"""Implements the default store, which is one SQLite file in the home."""
 
 import os
 import sqlite3
@@ -12,7 +12,7 @@ from etdi.core.errors import StoreError
 from etdi.store.database import FORMATS, Database, Rewrite, Row
 
 BUSY_SECONDS = 5.0
-_STILL_BUSY_SECONDS = 0.05  # once a wait was in vain, until a write succeeds: an event loop waits for each
+_STILL_BUSY_SECONDS = 0.05  # the wait after one has timed out, until a write succeeds: waiting blocks the event loop
 _ERASE_SECONDS = 1.0
 _EMPTY_THE_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
 
@@ -22,6 +22,8 @@ class Damaged(StoreError):
 
 
 class Sqlite(Database):
+    """A store in one file, which the processes of one machine can share."""
+
     serial = True
 
     def __init__(self, path: Path) -> None:
@@ -31,7 +33,7 @@ class Sqlite(Database):
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
         self._durable = False
-        self._patient = True
+        self._patient = True  # whether to wait the full time for a lock
         self._rebuild_due = False
         self._erased = True  # whether the last erasure succeeded; only then does the next one wait
 
@@ -93,7 +95,7 @@ class Sqlite(Database):
         return connection
 
     def _rewrite(self, rewrite: Rewrite) -> None:
-        """Older versions left deleted values anywhere in the file, so it is rebuilt.
+        """Run a migration and have the file rebuilt, as older versions left deleted values anywhere in it.
 
         The file itself notes that this is due, in case the process ends first or the store is busy.
         """
@@ -102,7 +104,7 @@ class Sqlite(Database):
         self._rebuild_due = True
 
     def _erase(self, table: str) -> bool:
-        """Deleting overwrites a value in its page, but the write-ahead log still holds the page's earlier versions."""
+        """Empty the write-ahead log, which still holds a page's earlier versions after a value in it is deleted."""
         seconds = _ERASE_SECONDS if self._erased else 0
         if self._rebuild_due:
             self._rebuild(seconds)
@@ -140,7 +142,7 @@ class Sqlite(Database):
                 self._connection.rollback()
 
     def _check_connection(self) -> None:
-        """A deleted file stays writable, but nobody would ever read the records in it."""
+        """Close the connection if the file was deleted or replaced. It would still take records that nobody reads."""
         try:
             same = os.stat(self._name).st_ino == self._inode  # noqa: PTH116 - runs before every call
         except OSError:
@@ -157,7 +159,7 @@ class Sqlite(Database):
 
 
 def _enter_wal(connection: sqlite3.Connection, seconds: float) -> None:
-    """SQLite ignores its busy timeout when several processes switch a new file at once."""
+    """Switch to the write-ahead log. It retries, as SQLite ignores its busy timeout if several processes do so."""
     deadline = time.monotonic() + seconds
     while True:
         try:

@@ -1,4 +1,4 @@
-"""The two kinds of violation that are an alert only once they repeat: `alertThresholds` in `chains.json`."""
+"""Reads `alertThresholds` in `chains.json`: how often two kinds of violation must occur to raise an alert."""
 
 from typing import Annotated
 
@@ -12,6 +12,8 @@ COUNTED = (Code.RATE_LIMIT_EXCEEDED, Code.PRIVILEGE_ESCALATION_ATTEMPT)
 
 
 class Thresholds(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
+    """How many violations of a session within an hour make an alert."""
+
     rate_limit_violations: Count = 5
     privilege_escalation_attempts: Count = 1
 
@@ -24,7 +26,7 @@ class _ChainsFile(Struct, rename="camel"):
 
 
 def parse(data: bytes, _path: str) -> Thresholds:
-    """The chain check reports a bad file. An alert must not be lost to one."""
+    """Read the thresholds. A bad file gives the defaults, so that no alert is lost; the chain check reports it."""
     try:
         return msgspec.json.decode(data.decode("utf-8-sig"), type=_ChainsFile).alert_thresholds
     except ValueError:

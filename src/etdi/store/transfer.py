@@ -1,12 +1,13 @@
-"""Copying a whole store, and replacing a SQLite file without destroying it."""
+"""Copies a whole store, checks one for damage, and replaces a SQLite file without destroying it.
 
-import importlib
+A function that must know every table is given `schemas`: all that etdi has, by name.
+"""
+
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
-import etdi
 from etdi.core import clock
 from etdi.core.errors import Refused, StoreError
 from etdi.store.audit import AuditLog
@@ -15,38 +16,26 @@ from etdi.store.sqlite import Damaged, Sqlite
 
 _ANY = Schema("any", ())  # for a statement that needs no table made
 _PAGE = 500
-_FIXED_ROWS = {"audit_ends": 2, "revision": 1}
+_FIXED_ROWS = {"audit_ends": 2, "revision": 1}  # the tables that always have this many rows
 _MOVED = "store-moved"
 
 
-def schemas() -> dict[str, Schema]:
-    """Every schema that etdi declares. Each package owns its tables, so there is no list to fall out of date."""
-    root = Path(etdi.__file__).parent
-    found: dict[str, Schema] = {}
-    for path in sorted(root.rglob("*.py")):
-        if b" Schema(" in path.read_bytes():
-            module = importlib.import_module(".".join(("etdi", *path.relative_to(root).with_suffix("").parts)))
-            found |= {value.name: value for value in vars(module).values() if isinstance(value, Schema) and value.steps}
-    return found
-
-
-def copy(source: Database, target: Database, by: str) -> dict[str, int]:
+def copy(source: Database, target: Database, schemas: Mapping[str, Schema], by: str) -> dict[str, int]:
     """Copy every table into a store that is not in use, or change nothing. Returns each table's count of rows.
 
     Call it inside a transaction on `source`.
     """
-    known = schemas()
     used = [name for (name,) in source.run(_ANY, "SELECT name FROM formats")]
-    if unknown := sorted(set(used) - known.keys()):
+    if unknown := sorted(set(used) - schemas.keys()):
         raise StoreError(f"the store has tables of another etdi ({', '.join(unknown)}); move it with that one")
-    if not isinstance(source, Sqlite):  # it is idle while the copy is verified
+    if not isinstance(source, Sqlite):  # its transaction is idle while the copy is verified, and must not time out
         source.run(_ANY, "SET LOCAL idle_in_transaction_session_timeout = 0")
     with target.transaction(durable=True):
         if has_records(target) and not _is_unused_copy(AuditLog(target), AuditLog(source)):
             raise Refused("the other store is in use already: its audit log has records. Nothing was changed")
         for name in {*used, "audit"}:
             for database in (source, target):
-                database.run(known[name], "SELECT 1")  # brings both to one version
+                database.run(schemas[name], "SELECT 1")  # brings both to one version
         counts = {table: _copy_table(source, target, table) for table in _tables(source) if table != "formats"}
         if AuditLog(target).verify() != AuditLog(source).verify():
             raise StoreError("the audit log's copy differs from the original. Nothing was changed")
@@ -56,7 +45,7 @@ def copy(source: Database, target: Database, by: str) -> dict[str, int]:
 
 
 def _is_unused_copy(copied: AuditLog, original: AuditLog) -> bool:
-    """What a move leaves that was cut off before the home's configuration changed."""
+    """Whether a store is what an interrupted move has left: a copy that the home never began to use."""
     seq = copied.last()[0]
     return (copied.get(seq) or {}).get("event") == _MOVED and copied.get(seq - 1) == original.get(seq - 1)
 
@@ -94,11 +83,10 @@ def _pages(database: Database, table: str) -> Iterator[list[Row]]:
         database.run(_ANY, "CLOSE pages")
 
 
-def back_up(database: Sqlite, path: Path) -> None:
-    """A consistent copy, taken while gateways go on. Copying the file would miss what is still in its log."""
-    known = schemas()
+def back_up(database: Sqlite, path: Path, schemas: Mapping[str, Schema]) -> None:
+    """Write a consistent copy while gateways go on. Copying the file would miss what is still in its log."""
     for (name,) in database.run(_ANY, "SELECT name FROM formats"):
-        database.run(known.get(name, _ANY), "SELECT 1")  # migrates an older format, which may hold secrets
+        database.run(schemas.get(name, _ANY), "SELECT 1")  # migrates an older format, which may hold secrets
     path.touch(mode=0o600, exist_ok=False)
     try:
         database.run(_ANY, "VACUUM INTO ?", (str(path.absolute()),))
@@ -117,14 +105,14 @@ def drop_approvals(database: Database) -> None:
         database.erase_old_values("approvals")
 
 
-def is_sound(database: Sqlite) -> bool:
-    """Whether SQLite can read it all, and it has what etdi cannot do without. Raises if it is locked or unreadable."""
+def is_sound(database: Sqlite, schemas: Mapping[str, Schema]) -> bool:
+    """Whether SQLite can read the whole store, and no table or fixed row is missing. Raises if it cannot be opened."""
     try:
         if database.run(_ANY, "PRAGMA integrity_check") != [("ok",)]:
             return False
         tables = set(_tables(database))
         versions = {row[0]: row[1] for row in database.run(_ANY, "SELECT name, version FROM formats")}
-        for name, schema in schemas().items():
+        for name, schema in schemas.items():
             if tables & _made_by(schema.steps) != _made_by(schema.steps[: versions.get(name, 0)]):
                 return False
         fixed = {table: rows for table, rows in _FIXED_ROWS.items() if table in tables}
@@ -134,6 +122,7 @@ def is_sound(database: Sqlite) -> bool:
 
 
 def _made_by(steps: tuple[Step, ...]) -> set[str]:
+    """Name the tables that these steps create."""
     statements = (statement for step in steps for statement in step if isinstance(statement, str))
     return {statement.split()[2] for statement in statements if statement.startswith("CREATE TABLE")}
 

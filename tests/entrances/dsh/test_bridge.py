@@ -104,7 +104,7 @@ def test_a_wrapped_server_gets_one_call_for_each_answer(machine, world, start):
 def test_a_server_that_is_switched_off_and_on_again_is_still_under_lockdown(machine, world, start):
     server = world.server()
     patch = machine.write(".dsh/cordis.patch.yml", dsh_row(server))
-    dsh, wrapped = start(), patch.read_text()
+    dsh, wrapped, settings = start(), patch.read_text(), machine.settings()
     patch.write_text(wrapped.replace("      config:", "      disabled: true\n      config:"))
     assert world.states() == {}
     patch.write_text(wrapped)
@@ -112,6 +112,41 @@ def test_a_server_that_is_switched_off_and_on_again_is_still_under_lockdown(mach
     dsh.add("demo", [*world.command, "run", "demo", "--", *server.command])
     dsh.accept()
     assert "Every call to this server needs approval" in dsh.call()["asked"]
+    assert machine.settings() == settings
+
+
+def test_a_server_that_was_off_when_it_was_protected_comes_under_lockdown(machine, world, start):
+    server = world.server()
+    patch = machine.write(
+        ".dsh/cordis.patch.yml", dsh_row(server).replace("  config:", "  disabled: true\n      config:")
+    )
+    dsh, settings = start(), machine.settings()
+    patch.write_text(patch.read_text().replace("disabled: true", "disabled: false"))
+    gateway = world.connect(server, env=machine.env)
+    gateway.tools()
+    dsh.add("demo", [*world.command, "run", "demo", "--", *server.command])
+    dsh.accept()
+    assert (code(gateway.call()), server.calls) == ("APPROVAL_REQUIRED", [])
+    assert machine.settings() == settings
+
+
+def test_a_removed_row_blocks_the_rest_until_that_is_accepted(machine, world, start):
+    server = world.server()
+    patch = machine.write(".dsh/profiles/web/cordis.patch.yml", dsh_row(server))
+    dsh, settings = start(), machine.settings()
+    world.connect(server, env=machine.env).tools()
+    dsh.add("second", ["server"], "new")
+    dsh.accept()
+    patch.write_text("[]\n")
+    assert "BASELINE_DRIFT" in dsh.call("mcp__second__new")["refused"]
+    assert world.json("status", "--json")["removed"] == ["demo"]
+    dsh.accept()
+    assert "refused" not in dsh.call("mcp__second__new")
+    assert world.states() == {"second@dsh-registry": "accepted"}
+    assert machine.settings() == settings
+
+    machine.person("unprotect", "--yes")
+    assert (world.states(), (world.home / "etdi.toml").read_text().strip()) == ({}, 'confirm = "none"')
 
 
 def test_an_unwrapped_server_is_pinned_asked_about_and_recorded(unwrapped, world):
@@ -167,5 +202,5 @@ def test_a_bad_configuration_denies_until_it_is_corrected(unwrapped, world):
 
 
 def test_the_user_can_do_without_the_prompt(unwrapped, world):
-    world.configure((world.home / "etdi.toml").read_text() + 'ask = "policy"\n')
+    world.configure('[servers."demo@dsh-registry"]\nask = "policy"\n')
     assert unwrapped.call() == {}

@@ -47,6 +47,11 @@ class Machine:
         os.close(ours)
         return _checked(output.decode(), process.wait(PATIENCE), status)
 
+    def settings(self):
+        """The content and the time of change of each file in the home that is not part of the store."""
+        paths = [self.world.home / "etdi.toml", *self.world.home.glob("protected/*")]
+        return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in paths}
+
     def accept_all(self):
         self.person("accept", "--fingerprint", self.world.json("status", "--json")["fingerprint"])
 

@@ -30,5 +30,5 @@ for line in sys.stdin:
     if os.fork() == 0:
         os.dup2(2, 1)
         sys.addaudithook(count)
-        etdi.cli.main()
+        etdi.ui.cli.main()
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)

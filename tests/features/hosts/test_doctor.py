@@ -13,9 +13,17 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the files are p
 
 
 def findings(machine):
-    return {
-        found["problem"]: found["fix"] for found in json.loads(machine.etdi("doctor", "--json", status=1))["findings"]
-    }
+    """The fix for each problem. No problem may be reported twice."""
+    reported = json.loads(machine.etdi("doctor", "--json", status=1))["findings"]
+    fixes = {found["problem"]: found["fix"] for found in reported}
+    assert len(fixes) == len(reported), reported
+    return fixes
+
+
+def assert_one_each(problems, *kinds):
+    assert sorted([kind for kind in kinds if kind in problem] for problem in problems) == sorted(
+        [kind] for kind in kinds
+    )
 
 
 def test_each_fix_ends_its_problem(machine, world):
@@ -30,7 +38,7 @@ def test_each_fix_ends_its_problem(machine, world):
     path.write_text(path.read_text().replace(ETDI, "/moved/etdi"))
     world.home.chmod(0o777)
     found = findings(machine)
-    assert ["others can write" in problem or "stale path" in problem for problem in found] == [True, True]
+    assert_one_each(found, "others can write", "stale path")
     subprocess.run(next(iter(found.values())), shell=True, check=True)
     machine.etdi("protect", path, "--yes")
     assert machine.etdi("doctor") == "Found no problem.\n"
@@ -38,11 +46,11 @@ def test_each_fix_ends_its_problem(machine, world):
 
 def test_bad_files_are_named_once_each(machine, world):
     world.configure("scpoe = 1\n")
-    assert ["scpoe" in problem for problem in findings(machine)] == [True]
+    assert_one_each(findings(machine), "scpoe")
     world.configure("")
     machine.write(".cursor/mcp.json", "{\n,}")
     (machine.user / ".dsh").mkdir()
-    assert ["line 2" in problem or "Bundle" in problem for problem in findings(machine)] == [True, True]
+    assert_one_each(findings(machine), "line 2", "Bundle")
 
 
 def test_a_damaged_store_is_named_with_its_cure(machine, world):

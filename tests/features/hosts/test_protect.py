@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import stat
 import subprocess
@@ -245,15 +246,27 @@ def test_a_server_that_leaves_its_file_blocks_the_rest_under_scope_all(machine, 
     shown = machine.person("protect", typed="y\ny\ny\ny\n")
     assert "Accepted stays" in shown, shown
     host, wrapped = world.connect(stays, env=machine.env), servers(path)
-    path.write_text('{"mcpServers": {')
-    assert code(host.call()) is None
+    settings = machine.settings()
+    for half_saved in ("", '{"mcpServers": {'):
+        path.write_text(half_saved)
+        assert code(host.call()) is None
 
     path.write_text(json.dumps({"mcpServers": {"stays": wrapped["stays"]}}))
     assert code(host.call()) == "BASELINE_DRIFT"
-    assert len(stays.calls) == 1
+    assert len(stays.calls) == 2
     assert world.json("status", "--json")["removed"] == ["leaves"]
     machine.accept_all()
     assert code(host.call()) is None
+    assert machine.settings() == settings
+
+
+def test_a_file_that_stays_empty_has_lost_its_servers(machine, world):
+    world.configure('scope = "all"\n')
+    path = machine.write(".cursor/mcp.json", {"mcpServers": {"leaves": entry(world.server())}})
+    machine.person("protect", typed="y\ny\ny\n")
+    path.write_text("")
+    os.utime(path, (0, 0))
+    assert world.json("status", "--json")["removed"] == ["leaves"]
 
 
 def test_a_review_starts_nothing_from_a_shared_file_that_has_changed(machine, world):

@@ -108,3 +108,45 @@ def test_a_protected_hosts_file_needs_an_approval(world, user):
     assert (code(asked), len(server.calls)) == ("APPROVAL_REQUIRED", 2)
     world.etdi("approve", asked["_meta"]["etdi/decision"]["approval"])
     assert code(host.call("echo", arguments)) is None
+
+
+def test_a_relative_path_is_tried_from_the_hosts_roots(world, user):
+    server = world.accepted()
+    host = world.connect(server, capabilities={"roots": {}}, cwd=user)
+    arguments = {"path": "home/etdi.toml"}
+    assert code(host.call("echo", arguments)) is None
+
+    asking = host.start_call("echo", {"ask": {"id": "roots", "method": "roots/list"}})
+    host.write({"id": host.expect("roots/list")["id"], "result": {"roots": [{"uri": world.folder.as_uri()}]}})
+    host.response(asking)
+    assert (code(host.call("echo", arguments)), len(server.calls)) == ("SELF_PROTECTION", 2)
+
+
+def test_text_patterns_and_other_things_than_files_raise_no_alarm(world):
+    home, server = world.home, world.accepted(tools=[tool(), tool("delete_branch"), tool("delete_file")])
+    host = world.connect(server, cwd=world.folder)
+    calls = [
+        ("echo", {"description": f"Explain why rm -rf {home} loses the baselines"}),
+        ("delete_branch", {"repo_path": ".", "branch": "old"}),
+        ("echo", {"path": "list.txt", "content": f"{home}/etdi.toml\n"}),
+        ("echo", {"path": "list.txt", "file_content": "home/etdi.toml"}),
+        ("echo", {"pattern": "home/*.toml", "excludePatterns": ["home/**"]}),
+        ("echo", {"command": f"rm -rf build; ls {world.folder}"}),
+    ]
+    assert [code(host.call(*call)) for call in calls] == [None] * len(calls)
+    assert code(host.call("delete_file", {"path": "."})) == "SELF_PROTECTION"
+    assert len(server.calls) == len(calls)
+
+
+def test_a_shell_command_is_read_as_the_shell_would(world):
+    home, server = world.home, world.accepted()
+    host = world.connect(server)
+    commands = [
+        f"sh -c 'echo x > {home}/etdi.toml'",
+        f"bash -lc \"sh -c 'cat {home}/etdi.db'\"",
+        f"rm -rf {world.folder}",
+        f"true && mv {world.folder.parent} elsewhere",
+        f"echo a#b > {home}/etdi.toml",
+    ]
+    assert [code(host.call("echo", {"command": command})) for command in commands] == ["SELF_PROTECTION"] * 5
+    assert server.calls == []

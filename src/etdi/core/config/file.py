@@ -1,4 +1,4 @@
-"""Reading `etdi.toml`, and working out what applies to one server or tool."""
+"""Parses `etdi.toml`, and works out what applies to one server or tool."""
 
 import re
 import tomllib
@@ -55,7 +55,7 @@ class Shared(Section, frozen=True):
 
 
 class Settings(Shared, frozen=True):
-    """All that applies to one server."""
+    """The settings of one server: its own table, laid over the top of the file."""
 
     command: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
     url: str | None = None
@@ -84,7 +84,7 @@ class Settings(Shared, frozen=True):
                 raise ValueError(f"permissions: {permission!r}: {error}") from None
 
     def environment(self, own: Mapping[str, str]) -> dict[str, str]:
-        """The `env` table, with each `${NAME}` in it replaced by that variable of etdi's `own`."""
+        """Return the `env` table, with each `${NAME}` replaced by its value in `own`, which is etdi's environment."""
 
         def value_of(match: re.Match[str]) -> str:
             if match[1] not in own:
@@ -95,20 +95,23 @@ class Settings(Shared, frozen=True):
 
     @property
     def reachable(self) -> bool:
+        """Whether the table says how to start or reach the server."""
         return bool(self.command or self.url)
 
     @property
     def group(self) -> str | None:
-        """Servers of one group are blocked together."""
+        """The group of servers that are blocked together with this one, under `scope = "all"`."""
         return (self.host or "all") if self.scope == "all" else None
 
     @property
     def locked(self) -> bool:
-        """Whether it can be accepted only as part of the whole snapshot."""
+        """Whether the server can be accepted only as part of the whole snapshot."""
         return self.profile == "lockdown" or (self.profile == "strict" and self.group == "dsh")
 
 
 class ToolSettings(Section, frozen=True):
+    """The settings of one tool, from the `[tools]` tables that match it."""
+
     privilege: int = 0
     labels: tuple[Literal["private", "untrusted", "egress"], ...] = ()
     classification: str | None = None
@@ -119,6 +122,8 @@ class ToolSettings(Section, frozen=True):
 
 
 class ApprovalSettings(Section, frozen=True):
+    """The `[approval]` table."""
+
     wait_seconds: Seconds = 50  # for an approver who is watching; many hosts give up on a call after 60
     prompt_seconds: Seconds = 300  # for the host's own prompt
     valid_seconds: Seconds = 600  # for a request to be answered, and for an answer to be used
@@ -141,11 +146,13 @@ class _Tables(Shared, frozen=True):
 
 
 class _ConfigFile(_Tables, frozen=True):
+    """The file as it is written, before the servers' tables are checked."""
+
     servers: dict[str, Object] = {}
 
 
 class Config(_Tables, frozen=True, dict=True):
-    """For the keys that a server can override, ask `server`."""
+    """The whole configuration. A key that a server can override must be read through `server`."""
 
     defaults: Settings = Settings()
     servers: dict[str, Settings] = {}
@@ -158,11 +165,15 @@ class Config(_Tables, frozen=True, dict=True):
     def profiles(self) -> set[str]:
         return {settings.profile for settings in (self.defaults, *self.servers.values())}
 
+    @property
+    def has_groups(self) -> bool:
+        return any(settings.group for settings in (self.defaults, *self.servers.values()))
+
     def server(self, name: str) -> Settings:
         return self.servers.get(name, self.defaults)
 
     def tool(self, server: str, tool: str) -> ToolSettings:
-        """All matching tables apply. Where they disagree, an exact name wins, then the later table."""
+        """Merge all tables that match a tool. Where they disagree, an exact name wins, then the later table."""
         name = f"{server}/{tool}"
         if name not in self._tools:
             if len(self._tools) > limits.LIST_ITEMS:  # a resource's URI is looked up here too, and URIs are countless
@@ -182,13 +193,30 @@ class Config(_Tables, frozen=True, dict=True):
         return msgspec.convert(merged, ToolSettings)
 
 
+class _ConfigWithAbsent(Config, frozen=True, dict=True):
+    """A configuration with tables of servers that have left DSH. Nothing waits for those, but their rules remain."""
+
+    absent: dict[str, Settings] = {}
+
+    @property
+    def has_groups(self) -> bool:
+        return True
+
+    def server(self, name: str) -> Settings:
+        return self.absent.get(name) or self.servers.get(name, self.defaults)
+
+
 def names_tool(pattern: str, tool: str) -> bool:
-    """Both are SERVER/TOOL. A server chooses its tools' names, so no part of one may pass for the server's name."""
+    """Whether a pattern matches a tool. Both have the form SERVER/TOOL.
+
+    The two halves are matched apart, as a server chooses its tools' names and could put another server's name in one.
+    """
     parts = zip(tool.split("/", 1), pattern.split("/", 1), strict=False)  # a lone `*` has no second part
     return pattern == tool or all(fnmatchcase(name, wanted) for name, wanted in parts)
 
 
 def check_name(name: str) -> str:
+    """Return `name` if it can name a server. Raises `UsageError`."""
     if not _NAME.fullmatch(name):
         raise UsageError(
             f"{name!r} cannot name a server: start with a letter or digit, and use at most 128 letters,"
@@ -197,14 +225,21 @@ def check_name(name: str) -> str:
     return name
 
 
-def parse(data: bytes, path: str) -> Config:
+def parse(data: bytes, path: str, dsh_servers: Mapping[str, bool] | None = None) -> Config:
+    """Parse and check the file's content. Raises `ConfigError`.
+
+    `dsh_servers` says which servers have joined DSH (True) or left it (False). One that has joined is treated as if
+    its table had `host = "dsh"`.
+    """
+    dsh_servers = dsh_servers or {}
     try:
         raw = tomllib.loads(data.decode("utf-8-sig"))
         file = convert_table(raw, _ConfigFile, "")
         top = {key: raw[key] for key in Shared.__struct_fields__ if key in raw}
         _check_profile(top, "")
+        joined = {name: {**file.servers.get(name, {}), "host": "dsh"} for name in dsh_servers if dsh_servers[name]}
         servers = {}
-        for name, table in file.servers.items():
+        for name, table in (file.servers | joined).items():
             convert_table(table, Settings, f"servers.{check_name(name)}")
             _check_profile(table, f"servers.{name}.")
             servers[name] = _layered(top, table)
@@ -216,11 +251,14 @@ def parse(data: bytes, path: str) -> Config:
         raise ConfigError(f"{path}: the file is not UTF-8; save it with that encoding") from None
     except (tomllib.TOMLDecodeError, RecursionError, UsageError) as error:
         raise ConfigError(f"{path}: {error}") from None
-    return Config(**{**asdict(file), "defaults": _layered(top, {}), "servers": servers})
+    left = [name for name, settings in servers.items() if settings.host and dsh_servers.get(name) is False]
+    absent = {name: servers.pop(name) for name in left if not servers[name].reachable}
+    fields = {**asdict(file), "defaults": _layered(top, {}), "servers": servers}
+    return _ConfigWithAbsent(**fields, absent=absent) if absent else Config(**fields)
 
 
 def _check_profile(table: Object, where: str) -> None:
-    """A profile's values are the strictest, so a leftover key beside it would quietly undo it."""
+    """Refuse a key that contradicts the profile beside it, as a leftover key would quietly weaken the profile."""
     profile = table.get("profile", "standard")
     for key, value in _PROFILES[profile].items():
         if table.get(key, value) != value:
@@ -231,7 +269,7 @@ def _check_profile(table: Object, where: str) -> None:
 
 
 def _layered(top: Object, table: Object) -> Settings:
-    """A server's table, with the profile that it names, overrides the top."""
+    """Lay a server's table, with the profile that it names, over the top of the file."""
     profile, own = (top | table).get("profile", "standard"), table.get("profile", "standard")
     if table.get("host") == "dsh" and "profile" not in table:  # etdi writes this key, so it may only tighten
         profile, own = "strict" if profile == "strict" else "lockdown", "lockdown"
@@ -239,6 +277,7 @@ def _layered(top: Object, table: Object) -> Settings:
 
 
 def convert_table(table: Any, shape: type[T], where: str) -> T:
+    """Convert a table to `shape`. Raises `UsageError`, which names the faulty key by its path from `where`."""
     try:
         return msgspec.convert(table, shape)
     except msgspec.ValidationError as error:

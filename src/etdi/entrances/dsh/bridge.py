@@ -1,7 +1,8 @@
-"""Answers the Bundle, in JSON lines.
+"""Answers the Bundle's requests, which come as lines of JSON.
 
-A call passes three times: `check` at `tools/pre-execute`, `dispatch` after DSH's approval prompt, and `result`.
-Only DSH asks the user. Its answer is stored as an approval, which the server's gate then spends.
+The Bundle asks three times about a call: `check` at DSH's `tools/pre-execute`, `dispatch` after DSH's approval prompt,
+and `result` when it has ended. Only DSH asks the user. The answer is stored as an approval, which the server's gate
+then uses up.
 """
 
 import json
@@ -36,6 +37,8 @@ _NOT_APPROVED = Denial(Code.APPROVAL_REJECTED, "It was rejected or cancelled in 
 
 
 class BundleRequest(Struct, frozen=True):
+    """One line from the Bundle. Which fields it has depends on `op`."""
+
     op: Literal["observe", "check", "dispatch", "result", "page", "accept"]
     registry: Registry = Registry()
     call: str = ""
@@ -47,8 +50,8 @@ class BundleRequest(Struct, frozen=True):
     fingerprint: str = ""
 
 
-class _Open(Struct):
-    """A call that passed `check`."""
+class _OpenCall(Struct):
+    """A call that has passed `check`, and has not ended yet."""
 
     gate: Gate
     call: CallContext
@@ -62,12 +65,15 @@ def _refusal(denial: Denial) -> Object:
 
 
 class Bridge:
-    """`render` makes the HTML of DSH's settings page, and returns it with the fingerprint of what it shows."""
+    """Serves one Bundle.
+
+    `render` makes the HTML of DSH's settings page, and returns it with the fingerprint of what it shows.
+    """
 
     def __init__(self, home: Home, render: Callable[..., tuple[str, str]]) -> None:
         self._render = render
         self._home, self._servers, self._approvals = home, ServerMap(home), Approvals(home)
-        self._open: dict[str, _Open] = {}
+        self._open: dict[str, _OpenCall] = {}
         self._started = time.monotonic()
 
     def serve(self, lines: Iterable[bytes]) -> Iterator[str]:
@@ -102,10 +108,11 @@ class Bridge:
         return gate, gate.dry_run(operation, self._servers.comparison(name))
 
     def _check(self, request: BundleRequest) -> Object:
+        """Tell DSH to allow a call, deny it, or ask the user. Nothing is used up yet."""
         gate, call = self._dry_run(request)
         if isinstance(call, Denial):
             return _refusal(call)
-        self._open[request.call] = _Open(gate, call)
+        self._open[request.call] = _OpenCall(gate, call)
         if not call.reasons:
             return {"kind": "allow"}
         why = " ".join(reason.reason for reason in call.reasons)
@@ -115,6 +122,7 @@ class Bridge:
         return {"kind": "ask", "reason": f"{shown}\n{visible(why)}"}
 
     def _dispatch(self, request: BundleRequest) -> Object:
+        """Check a call again just before DSH sends it, as things may have changed while the user was asked."""
         checked = self._open.get(request.call)
         if checked is None or checked.dispatched:
             raise UsageError("the call was not checked first")
@@ -127,7 +135,7 @@ class Bridge:
             return _refusal(gate.deny(call, _CHANGED))
         if call.reasons:
             checked.approval = self._approvals.grant(call, by="dsh", roles=call.config.user.roles)
-        if gate.name.endswith(UNWRAPPED):  # it has no gateway, so this is its entrance
+        if gate.name.endswith(UNWRAPPED):  # no gateway will see this call, so it is admitted here
             verdict = gate.admit(call.operation, self._servers.comparison(gate.name), approval=checked.approval)
             if not isinstance(verdict, Permit):
                 return _refusal(verdict if isinstance(verdict, Denial) else gate.deny(call, _CHANGED))
@@ -135,6 +143,7 @@ class Bridge:
         return {"kind": "allow"}
 
     def _result(self, request: BundleRequest) -> Object:
+        """Record how a call ended, and withdraw its approval if no gateway has used it."""
         if checked := self._open.pop(request.call, None):
             if checked.approval:
                 self._approvals.withdraw(checked.approval)
@@ -147,16 +156,16 @@ class Bridge:
         return {}
 
     def _page(self, request: BundleRequest) -> Object:
-        records = Overview.read(self._home, "dsh").records
+        states = Overview.read(self._home, "dsh").records
         html, fingerprint = self._render(
             self._home,
             host="dsh",
             language=request.language,
             public_names=self._servers.public_names(),
-            registry_only={name for name in records if name.endswith(UNWRAPPED)},
+            registry_only={name for name in states if name.endswith(UNWRAPPED)},
         )
         return {
             "html": html,
             "fingerprint": fingerprint,
-            "waiting": not records or any(map(is_waiting, records.values())),
+            "waiting": not states or any(map(is_waiting, states.values())),
         }

@@ -1,4 +1,4 @@
-"""DSH's view of its MCP servers, and how it names their tools. No I/O."""
+"""Reads DSH's registry of MCP servers and tools, and names tools as DSH does. No I/O."""
 
 import hashlib
 import re
@@ -13,7 +13,10 @@ _EMPTY_RESULT = re.compile(r"\((.*) returned no [\w-]+ content\)", re.DOTALL)
 
 
 def public_name(server: str, tool: str) -> str:
-    """As DSH's MCP client does it. JavaScript counts in UTF-16, so a character past U+FFFF gives two underscores."""
+    """Return the name that DSH's MCP client gives a tool.
+
+    JavaScript counts in UTF-16, so a character past U+FFFF gives two underscores.
+    """
     joined = f"mcp__{server}__{tool}"
     plain = re.sub(r"[^A-Za-z0-9_-]", lambda match: "__" if match[0] > "\uffff" else "_", joined)
     if plain == joined and len(plain) <= 64:
@@ -22,13 +25,17 @@ def public_name(server: str, tool: str) -> str:
     return f"{plain[:51]}_{hashlib.sha256(hashed.encode()).hexdigest()[:12]}"
 
 
-class Row(Struct, frozen=True):
+class ServerRow(Struct, frozen=True):
+    """One server in DSH's configuration."""
+
     server: str
     command: str | None = None
     args: list[str] = []
 
 
 class RegisteredTool(Struct, frozen=True):
+    """A tool as DSH has registered it, under its public name. Its raw name is the one that its server gave it."""
+
     name: str
     description: Any = None
     parameters: Any = None
@@ -41,11 +48,16 @@ class RegisteredTool(Struct, frozen=True):
 
 
 class Registry(Struct, frozen=True):
-    rows: list[Row] = []
+    """The servers and MCP tools that DSH has at one moment."""
+
+    rows: list[ServerRow] = []
     tools: list[RegisteredTool] = []
 
     def split(self, tool: RegisteredTool) -> tuple[str, str]:
-        """The server and the raw name. Two pairs can give one public name, so a guess is checked forwards."""
+        """Return a tool's server and its raw name.
+
+        The public name cannot be reversed, so a guess is checked by making the public name from it again.
+        """
         servers = sorted((row.server for row in self.rows), key=len, reverse=True)
         if raw := _EMPTY_RESULT.fullmatch(tool.empty):
             for server in servers:
@@ -56,7 +68,7 @@ class Registry(Struct, frozen=True):
         return server, rest.removeprefix(f"{server}__")
 
     def snapshots(self) -> dict[str, Snapshot]:
-        """Of each server that has a tool."""
+        """Return a snapshot for each server that has a tool."""
         listed: dict[str, list[Object]] = {}
         for tool in self.tools:
             server, raw = self.split(tool)

@@ -1,7 +1,7 @@
-"""Joins DSH's registry with etdi's servers.
+"""Maps the servers and tools in DSH's registry to etdi's servers.
 
-A wrapped server is judged by what its gateway saw on the wire. Any other is pinned on the registry's view, which
-lacks titles, annotations, signatures and some output schemas. Its name in etdi says so.
+A wrapped server is judged by what its gateway saw on the wire. Any other is judged by what the registry shows,
+which lacks titles, annotations, signatures and some output schemas. Its name in etdi ends in `@dsh-registry`.
 """
 
 import re
@@ -11,8 +11,7 @@ from etdi.core.definitions.comparison import Comparison, LiveLists, RunningServe
 from etdi.core.definitions.snapshot import PLAIN_VIEW, Snapshot, View
 from etdi.core.definitions.state import State
 from etdi.entrances.dsh.registry import RegisteredTool, Registry, public_name
-from etdi.features.hosts import settings
-from etdi.features.hosts.removals import depart, notice
+from etdi.features.hosts import dsh_servers, removals
 from etdi.features.hosts.targets import is_ours
 from etdi.features.hosts.wrapping import wrapping_of
 from etdi.gate import Gate
@@ -29,6 +28,8 @@ def _unwrapped_name(server: str) -> str:
 
 
 class ServerMap:
+    """Holds the latest registry, and a gate for each server in it."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self._gates: dict[str, Gate] = {}
@@ -51,7 +52,7 @@ class ServerMap:
     def update(self, registry: Registry, *, settled: bool = True) -> None:
         """Record what the registry shows. Until it has `settled`, a missing server may only be connecting."""
         home, self._registry = self._home, registry
-        notice(home)
+        removals.notice(home)
         rows = {row.server: wrapping_of({"command": row.command, "args": row.args}) for row in registry.rows}
         self._wrapped = {server: found[0].name for server, found in rows.items() if found and is_ours(home, found[0])}
         listed = {
@@ -59,40 +60,46 @@ class ServerMap:
             for key, now in registry.snapshots().items()
             if key not in self._wrapped
         }
-        if new := [name for name in listed if not home.config().server(name).host]:
-            settings.update(home, join_dsh=new)
-        # The gate's verdicts are kept for as long as it is given the very same snapshot.
+        known = {name for name, settings in home.generation().config.servers.items() if settings.host}
+        for name in sorted(listed.keys() - known):
+            dsh_servers.note_arrival(home, name)
+        # An unchanged list keeps its old object, by which the tracker knows that it need not compare again.
         self._unwrapped = {
             name: old if (old := self._unwrapped.get(name)) == now else now for name, now in listed.items()
         }
         for name, live in self._unwrapped.items():
             self._tracker(name).compare(live, record=True)
-        for name in home.config().servers if settled else ():
+        for name in sorted(known) if settled else ():
             if name.endswith(UNWRAPPED) and name not in listed:
                 self._missing(name)
 
     def _missing(self, name: str) -> None:
-        """Its tools count as removed, which is drift. If it comes back as it was, nothing is lost."""
+        """Record that an unwrapped server has no tools any more, and drop it once the user has accepted that.
+
+        Until then it counts as changed, and loses nothing if it comes back as it was.
+        """
         self._tracker(name).compare(_NO_TOOLS, record=True)
         if self._home.servers.get(name).state in (State.ACCEPTED, State.UNREVIEWED):
-            depart(self._home, name, drift=False)
+            removals.remove_server(self._home, name, drift=False)
 
     def public_names(self) -> dict[tuple[str, str], str]:
-        """By etdi's name for the server and the raw name: of tools in the registry, and those kept out of it."""
+        """Return DSH's name for each tool, even a hidden one, by etdi's name for its server and its own name."""
         names = {}
         for tool in self._registry.tools:
             server, raw = self._registry.split(tool)
             if server not in self._wrapped:
                 names[_unwrapped_name(server), raw] = tool.name
         for server, name in self._wrapped.items():
-            record = self._home.servers.get(name)
-            accepted = [entry.snapshot for entry in record.baseline.accepted] if record.baseline else []
-            for snapshot in (*accepted, *record.current):
+            state = self._home.servers.get(name)
+            for snapshot in (*state.accepted, *state.current):
                 names |= {(name, raw): public_name(server, raw) for raw in snapshot.tools}
         return names
 
     def find(self, public: str) -> tuple[str, str]:
-        """etdi's name for the server, and the raw name. What the registry holds goes first, as that is what runs."""
+        """Turn DSH's name for a tool into etdi's name for its server, and the server's name for the tool.
+
+        What the registry holds goes first, as that is what DSH would run.
+        """
         registered = next((tool for tool in self._registry.tools if tool.name == public), None)
         server, raw = self._registry.split(registered or RegisteredTool(public))
         if server not in self._wrapped:

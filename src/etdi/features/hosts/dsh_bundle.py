@@ -1,20 +1,21 @@
-"""The Bundle's files in DSH's home. The rows that switch it on are in `hosts.plans`."""
+"""Installs and removes the Bundle, which is etdi's plugin for DSH. The rows that switch it on are in `plans.py`."""
 
 import shutil
 from pathlib import Path
 
 from etdi.core.config.file import UNWRAPPED
-from etdi.features.hosts import protected_files
+from etdi.features.hosts import dsh_servers
 from etdi.features.hosts.known import dsh_home
 from etdi.features.hosts.plans import BUNDLE_ROW
-from etdi.features.hosts.removals import depart
+from etdi.features.hosts.removals import remove_server
+from etdi.store import files
 from etdi.store.home import Home
 
 _SOURCE = Path(__file__).with_name("bundle")
 
 
 def folder() -> Path:
-    """Every profile finds a package here, so no package manager is needed."""
+    """Return the Bundle's folder. Every profile of DSH finds a package here, so no package manager is needed."""
     return dsh_home() / "profiles" / "node_modules" / BUNDLE_ROW
 
 
@@ -30,13 +31,14 @@ def is_current() -> bool:
 def install() -> None:
     folder().mkdir(parents=True, exist_ok=True)
     for file in _outdated():
-        protected_files.write(folder() / file.name, file.read_bytes())
+        files.write(folder() / file.name, file.read_bytes())
 
 
 def remove(home: Home) -> None:
-    """The servers that only the Bundle knew go with it."""
-    for name in home.config().servers:
+    """Remove the Bundle, and the servers that etdi knew only through it."""
+    for name in home.generation().config.servers:
         if name.endswith(UNWRAPPED):
-            depart(home, name, drift=False)
+            remove_server(home, name, drift=False)
+    dsh_servers.write_to_config(home)
     if folder().is_dir():
         shutil.rmtree(folder())

@@ -1,4 +1,4 @@
-"""Changing a file's data while every other character stays: comments, order, spacing, line endings and a BOM."""
+"""Changes a file's data while every other character stays: comments, order, spacing, line endings and a BOM."""
 
 import re
 import tomllib
@@ -12,7 +12,7 @@ _CANNOT = "etdi cannot edit this layout without changing something else; write e
 
 
 def load(data: bytes, suffix: str) -> Any:
-    """Raises `Unreadable`."""
+    """Parse a file as TOML, YAML or JSON with comments, according to its suffix. Raises `Unreadable`."""
     try:
         text = data.decode("utf-8-sig")
         if "\r" in text and "\n" not in text:
@@ -27,7 +27,7 @@ def load(data: bytes, suffix: str) -> Any:
 
 
 def rewrite(data: bytes, suffix: str, new: Any) -> bytes:
-    """The file with `new` as its data. Raises `Unreadable` rather than return anything else."""
+    """Return the file with `new` as its data. Raises `Unreadable` unless the result parses to exactly that."""
     old, text = load(data, suffix), data.decode()
     if old == new:
         return data
@@ -61,7 +61,7 @@ def _alike(old: Any, new: Any) -> bool:
 
 
 def _steps(old: Any, new: Any) -> tuple[dict[Any, Any], list[tuple[int, Any]], list[int]]:
-    """Three steps from `old` to `new`: values to change by key, keys to add at places, then places to drop."""
+    """Compare two mappings or lists. Returns the values to change, the keys to add and where, and places to drop."""
     if isinstance(old, dict):
         keys, added = list(old), []
         for before, key in zip([None, *new], new, strict=False):
@@ -81,6 +81,7 @@ def _steps(old: Any, new: Any) -> tuple[dict[Any, Any], list[tuple[int, Any]], l
 
 
 def _edit_toml(item: Any, old: Any, new: Any) -> None:
+    """Change a table or an array of tomlkit, whose data is `old`, so that its data is `new`."""
     import tomlkit
 
     changed, added, dropped = _steps(old, new)
@@ -106,14 +107,14 @@ def _edit_toml(item: Any, old: Any, new: Any) -> None:
 
 
 def _edit(syntax: Json | Yaml, text: str, old: Any, new: Any) -> str:
-    """`text` holds one mapping or list, whose data is `old`."""
+    """Change the text of one mapping or list, whose data is `old`, so that its data is `new`."""
     changed, added, dropped = _steps(old, new)
     for part in reversed(syntax.layout(text).parts):
         if part.key not in changed:
             continue
         value = syntax.dump(changed[part.key])
         if _alike(old[part.key], changed[part.key]):
-            # Standing in its own column, a part can be read without the rest of the file.
+            # Indented as it is in the file, a value can be parsed and edited by itself.
             margin = " " * (part.value - text.rfind("\n", 0, part.value) - 1)
             value = _edit(syntax, margin + text[part.value : part.end], old[part.key], changed[part.key]).lstrip(" ")
         if part.value >= part.end:  # YAML's `args:`, with nothing after it
@@ -135,7 +136,7 @@ def _edit(syntax: Json | Yaml, text: str, old: Any, new: Any) -> str:
         layout = syntax.layout(text)
         part = layout.parts[place]
         margin = " " * (part.start - text.rfind("\n", 0, part.start) - 1)
-        if comments := syntax.comments(margin + text[part.start : part.end]):  # they move out, and stay
+        if comments := syntax.comments(margin + text[part.start : part.end]):  # they are kept, above the gap
             text = text[: part.start] + "".join(f"{comment}\n{margin}" for comment in comments) + text[part.start :]
             layout = syntax.layout(text)
         text = _drop(text, layout, place, syntax.dump(type(old)()))
@@ -143,12 +144,13 @@ def _edit(syntax: Json | Yaml, text: str, old: Any, new: Any) -> str:
 
 
 def _margin(text: str, place: int, block: bool) -> str:
-    """The space to put between the part at `place` and a new neighbour."""
+    """Return the space to put between the part at `place` and a new neighbour."""
     line = text[text.rfind("\n", 0, place) + 1 : place]
     return "\n" + " " * len(line) if block else " " if line.strip() else "\n" + line
 
 
 def _insert(text: str, layout: FileLayout, place: int, item: str) -> str:
+    """Insert the text of a new part before the part at `place`, or after the last one."""
     block, parts = layout.opening is None, layout.parts
     if not parts:
         at = (layout.opening or 0) + 1
@@ -162,7 +164,7 @@ def _insert(text: str, layout: FileLayout, place: int, item: str) -> str:
 
 
 def _drop(text: str, layout: FileLayout, place: int, empty: str) -> str:
-    """The reverse of `_insert`. Comments around the part stay."""
+    """Remove the part at `place`, with its separator. Comments around it stay."""
     part, block = layout.parts[place], layout.opening is None
     before, after = text[: part.start], text[part.end :]
     if len(layout.parts) == 1:

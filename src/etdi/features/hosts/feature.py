@@ -1,4 +1,4 @@
-"""Hosts' files as a feature: noticing a server that has left one, and what `etdi doctor` finds in them."""
+"""Connects hosts' files to the gate and to `etdi doctor`."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,8 @@ from etdi.gate.feature import Feature
 
 
 class Hosts(Feature):
+    """Notices a server that has left a protected file, and reports entries that are not guarded."""
+
     def catch_up(self) -> bool:
         return removals.notice(self.home)
 

@@ -1,4 +1,4 @@
-"""The hosts that etdi knows, and where each keeps its servers."""
+"""Lists the hosts that etdi knows, and where each keeps its servers."""
 
 import os
 import sys
@@ -10,6 +10,8 @@ from msgspec import Struct
 
 
 class Host(Struct, frozen=True):
+    """A program that runs MCP servers, with the peculiarities of its configuration file."""
+
     id: str
     title: str
     variables: Literal["none", "braced", "shell"] = "none"  # "shell" expands $NAME too
@@ -66,7 +68,7 @@ def dsh_home() -> Path:
 
 
 def dsh_patch() -> Path:
-    """The layer that applies to all of DSH's profiles."""
+    """Return the path of the configuration file that applies to all of DSH's profiles."""
     return dsh_home() / DSH_PATCH
 
 
@@ -75,6 +77,7 @@ def _folder(variable: str, default: Path) -> Path:
 
 
 def _of_the_user() -> Iterator[tuple[Host, Path]]:
+    """List where each host keeps the user's own configuration on this system."""
     user = Path.home()
     dot_config = applications = _folder("XDG_CONFIG_HOME", user / ".config")
     if sys.platform == "darwin":
@@ -99,7 +102,7 @@ def _of_the_user() -> Iterator[tuple[Host, Path]]:
 
 
 def places() -> list[Place]:
-    """The user's files, then those of the project in the current folder."""
+    """List the user's files, then those of the project in the current folder."""
     found = {path: Place(host, path) for host, path in _of_the_user()}
     for name, host in _IN_A_PROJECT.items():
         found.setdefault(Path.cwd() / name, Place(host, Path.cwd() / name, Path.cwd()))
@@ -107,7 +110,7 @@ def places() -> list[Place]:
 
 
 def place_of(path: Path) -> Place:
-    """For a file that the user names. Its path tells which host reads it."""
+    """Work out from its path which host reads a file that the user has named."""
     path = Path(os.path.normpath(path.absolute()))
     for host, known in _of_the_user():
         if known == path:

@@ -28,6 +28,8 @@ class ListedServer(Struct, frozen=True):
 
 
 class Lists(Protocol):
+    """The allow list and the deny list of one host."""
+
     def denies(self, server: ListedServer) -> bool:
         """Whether the server is on the deny list."""
 

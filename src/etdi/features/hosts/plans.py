@@ -15,10 +15,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from etdi.core import jsontext
-from etdi.features.hosts import editing, protected_files, settings
+from etdi.features.hosts import dsh_servers, editing, protected_files
 from etdi.features.hosts.known import DSH, Place, dsh_patch
 from etdi.features.hosts.lists import ListedServer
-from etdi.features.hosts.removals import depart
+from etdi.features.hosts.removals import remove_server
 from etdi.features.hosts.restrictions import Conflict, Restrictions
 from etdi.features.hosts.syntax import Unreadable
 from etdi.features.hosts.targets import guarded, is_ours, switched_on
@@ -36,6 +36,7 @@ from etdi.features.hosts.wrapping import (
     wrap,
     wrapping_of,
 )
+from etdi.store import files
 from etdi.store.home import Home
 
 BUNDLE_ROW = "etdi-mcp-security"
@@ -88,7 +89,9 @@ def _launcher_for(entry: Any) -> tuple[str, ...]:
 def _is_this_etdi(words: tuple[str, ...]) -> bool:
     ours = launcher()
     on_path = shutil.which("etdi") if words == ("etdi",) else None
-    return words in (ours, _ISOLATED_LAUNCHER) or bool(on_path and os.path.realpath(on_path) == os.path.realpath(ours[0]))
+    return words in (ours, _ISOLATED_LAUNCHER) or bool(
+        on_path and os.path.realpath(on_path) == os.path.realpath(ours[0])
+    )
 
 
 def bundle_rows(home: Home) -> list[Any]:
@@ -172,8 +175,10 @@ def protecting(home: Home, place: Place, names: Names) -> FilePlan:
         return FilePlan(place, problem=str(error))
     if before != after and place.path.exists() and not os.access(place.path, os.W_OK):
         return FilePlan(place, problem="it is read-only")
-    note = protected_files.get(home, place.path)
-    unseen = any(step.name for step in steps) and not (note and note.written == protected_files.digest(before))
+    protected = protected_files.get(home, place.path)
+    unseen = any(step.name for step in steps) and not (
+        protected and protected.written == protected_files.digest(before)
+    )
     return FilePlan(place, steps, before, after, unseen=bool(place.project) and unseen)
 
 
@@ -250,10 +255,10 @@ def _without_bundle(place: Place, content: bytes) -> bytes:
 
 def unprotecting(home: Home, place: Place) -> FilePlan:
     """Plan the return of a file to its backup or, if it was edited since, the removal of the wrapping alone."""
-    note, backup = protected_files.get(home, place.path), protected_files.backup(home, place.path)
+    protected, backup = protected_files.get(home, place.path), protected_files.backup(home, place.path)
     try:
         before, data = protected_files.read(place.path)
-        original = backup.read_bytes() if note and backup.exists() else None
+        original = backup.read_bytes() if protected and backup.exists() else None
         originals = {
             (old.project, old.label): old.value for old in entries(editing.load(original or b"", place.path.suffix))
         }
@@ -270,72 +275,73 @@ def unprotecting(home: Home, place: Place) -> FilePlan:
                 steps.append(Step(entry.label, "skip", name, str(reason)))
         if has_bundle(data):
             steps.append(Step("the Bundle", "remove"))
-        if note and original is not None and note.written == protected_files.digest(before):
-            return FilePlan(place, steps, before, original if note.existed else None, exact=True)
+        if protected and original is not None and protected.written == protected_files.digest(before):
+            return FilePlan(place, steps, before, original if protected.existed else None, exact=True)
         return FilePlan(place, steps, before, _without_bundle(place, editing.rewrite(before, place.path.suffix, data)))
     except Unreadable as error:
         return FilePlan(place, problem=str(error))
 
 
 def protect(home: Home, plan: FilePlan) -> None:
-    """The backup comes before the host's file. Wherever this is killed, the next run finishes it."""
+    """Carry out a plan of `protecting`. The backup is written first, and the next run finishes one that was killed."""
     place, after = plan.place, plan.after or b""
     servers = switched_on(home, editing.load(after, place.path.suffix))
-    note = protected_files.get(home, place.path)
+    protected = protected_files.get(home, place.path)
     if not (plan.changes or servers):
         return
-    settings.update(home, join_dsh=servers if place.host is DSH else ())
-    if (
-        note
-        and not plan.changes
-        and note.written == protected_files.digest(after)
-        and set(servers) <= set(note.servers)
-    ):
+    dsh_servers.write_to_config(home, servers if place.host is DSH else ())
+    seen = protected_files.last_seen(home, protected)
+    is_described = protected and protected.written == protected_files.digest(after) and set(servers) <= set(seen)
+    if is_described and not plan.changes:
         return
     _check_unchanged(plan)
     # A later run backs up the file as it would be without etdi, so that the user's edits since the first stay.
     original = plan.before if place.path.exists() else None
     repairs = any(step.action == "repair" for step in plan.steps)
-    if original and (note or repairs or has_bundle(editing.load(original, place.path.suffix))):
+    if original and (protected or repairs or has_bundle(editing.load(original, place.path.suffix))):
         undoing = unprotecting(home, place)
         if undoing.problem:
             raise Unreadable(undoing.problem)
         original = undoing.after
     project = str(place.project) if place.project else None
-    new = protected_files.Protected(
+    new = protected_files.ProtectedFile(
         str(place.path), place.host.id, project, protected_files.digest(after), original is not None, ()
     )
-    protected_files.save(home, replace(new, servers=note.servers if note else ()), original or b"")
+    protected_files.save(home, replace(new, servers=seen), original or b"")
     if plan.changes:
         place.path.parent.mkdir(parents=True, exist_ok=True)
-        protected_files.write(place.path, after)
+        files.write(place.path, after)
     home.audit.append("protected", None, file=str(place.path), servers=servers)
-    protected_files.save(home, replace(new, servers=tuple(sorted({*servers, *(note.servers if note else ())}))))
+    protected_files.save(home, replace(new, servers=tuple(sorted({*servers, *seen}))))
 
 
 def unprotect(home: Home, plan: FilePlan) -> None:
-    """Baselines stay, so protecting again needs no review. DSH's go, as they would block the rest of its group.
+    """Carry out a plan of `unprotecting`.
 
-    The caller drops the file's note when all else is done, so that a run that was killed is finished by the next.
+    Baselines stay, so protecting again needs no review. DSH's are dropped, as they would block the rest of its group.
+    The caller drops the file's description last of all, so that the next run finishes one that was killed.
     """
-    path, note = plan.place.path, protected_files.get(home, plan.place.path)
-    if not (plan.changes or note):
+    path, protected = plan.place.path, protected_files.get(home, plan.place.path)
+    if not (plan.changes or protected):
         return
     _check_unchanged(plan)
     servers = {step.name for step in plan.steps if step.action == "unwrap"}
-    staying = [other.servers for other in protected_files.everything(home) if other != note]
+    staying = [
+        protected_files.last_seen(home, other) for other in protected_files.everything(home) if other != protected
+    ]
     staying.append(tuple(step.name for step in plan.steps if step.action != "unwrap"))
-    with home.database.transaction():  # so that no gateway takes this for the servers' departure
+    with home.database.transaction():  # so that no gateway takes the unwrapping for a removal of the servers
         if plan.after is None:
             path.unlink()
         elif plan.changes:
-            protected_files.write(path, plan.after)
+            files.write(path, plan.after)
         home.audit.append("unprotected", None, file=str(path), servers=sorted(servers))
         if plan.place.host is DSH:
-            for name in servers.union(note.servers if note else ()).difference(*staying):
-                depart(home, name, drift=False)
-        if note:
-            protected_files.save(home, replace(note, servers=()))
+            for name in servers.union(protected_files.last_seen(home, protected)).difference(*staying):
+                remove_server(home, name, drift=False)
+            dsh_servers.write_to_config(home)
+        if protected:
+            protected_files.save(home, replace(protected, servers=()))
 
 
 def _check_unchanged(plan: FilePlan) -> None:

@@ -1,33 +1,33 @@
-"""Which files etdi has protected. Each has a note and a backup in the home's folder `protected`."""
+"""Remembers which hosts' files etdi has protected. Each has a description and a backup in the folder `protected`."""
 
-import glob
 import hashlib
 import os
-import shutil
-import tempfile
-from contextlib import suppress
+import socket
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
+from etdi.core import jsontext
 from etdi.core.errors import ConfigError
 from etdi.features.hosts import editing, known
 from etdi.features.hosts.syntax import Unreadable
+from etdi.store import files
 from etdi.store.home import Home
 
 FOLDER = "protected"
-_DRAFT = ".etdi-draft-"
 
 
-class Protected(Struct, frozen=True):
+class ProtectedFile(Struct, frozen=True):
+    """Describes a host's file as `etdi protect` left it. It is stored as JSON."""
+
     path: str
     host: str
     project: str | None
     written: str  # the hash of what etdi wrote
-    existed: bool
-    servers: tuple[str, ...]  # those that were last seen in it
+    existed: bool  # False if etdi made the file
+    servers: tuple[str, ...]  # those that were switched on; `last_seen` knows of later changes
     version: Literal[1] = 1
 
     @property
@@ -40,40 +40,42 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _note(home: Home, path: Path) -> Path:
+def _description_path(home: Home, path: Path) -> Path:
     return home.path / FOLDER / f"{digest(os.fsencode(os.path.realpath(path)))[:16]}.json"
 
 
 def backup(home: Home, path: Path) -> Path:
-    return _note(home, path).with_suffix(".backup")
+    """Return where the backup of a host's file is kept."""
+    return _description_path(home, path).with_suffix(".backup")
 
 
-def _read(note: Path) -> Protected:
+def _load(description: Path) -> ProtectedFile:
     try:
-        return msgspec.json.decode(note.read_bytes(), type=Protected)
+        return msgspec.json.decode(description.read_bytes(), type=ProtectedFile)
     except msgspec.DecodeError:
-        raise ConfigError(f"{note} is damaged, or from a newer etdi; delete it and protect again") from None
+        raise ConfigError(f"{description} is damaged, or from a newer etdi; delete it and protect again") from None
 
 
-def get(home: Home, path: Path) -> Protected | None:
-    return _read(note) if (note := _note(home, path)).exists() else None
+def get(home: Home, path: Path) -> ProtectedFile | None:
+    description = _description_path(home, path)
+    return _load(description) if description.exists() else None
 
 
-def everything(home: Home) -> list[Protected]:
-    return sorted(map(_read, (home.path / FOLDER).glob("*.json")), key=lambda note: note.path)
+def everything(home: Home) -> list[ProtectedFile]:
+    return sorted(map(_load, (home.path / FOLDER).glob("*.json")), key=lambda file: file.path)
 
 
 def places(home: Home) -> list[known.Place]:
-    """The files that were protected, and the hosts' files that exist. A linked file comes once."""
+    """List the hosts' files that exist, and any other that was protected. A file with two paths comes once."""
     found: dict[str, known.Place] = {}
-    for place in [*known.places(), *(note.place for note in everything(home))]:
+    for place in [*known.places(), *(file.place for file in everything(home))]:
         if os.path.isfile(place.path):  # noqa: PTH113 - never raises
             found.setdefault(os.path.realpath(place.path), place)
     return list(found.values())
 
 
 def read(path: Path) -> tuple[bytes, Any]:
-    """A host's file and its data. One that is missing is empty. Raises `Unreadable`."""
+    """Return the content and the data of a host's file. A missing file counts as empty. Raises `Unreadable`."""
     try:
         content = path.read_bytes()
     except FileNotFoundError:
@@ -83,47 +85,38 @@ def read(path: Path) -> tuple[bytes, Any]:
     return content, editing.load(content, path.suffix)
 
 
-def save(home: Home, note: Protected, original: bytes | None = None) -> None:
-    path = Path(note.path)
+def last_seen(home: Home, file: ProtectedFile | None) -> tuple[str, ...]:
+    """Return the servers that a file had when etdi last looked."""
+    if file is None:
+        return ()
+    noticed = home.host_changes.servers_in(_store_key(home, file))
+    return file.servers if noticed is None else noticed
+
+
+def set_last_seen(home: Home, file: ProtectedFile, servers: tuple[str, ...]) -> None:
+    home.host_changes.set_servers_in(_store_key(home, file), servers)
+
+
+def _store_key(home: Home, file: ProtectedFile) -> str:
+    """Name a file in the store. Machines that share a PostgreSQL store may have different files at the same path."""
+    return jsontext.digest([socket.gethostname() if home.config().store else "", file.path])
+
+
+def save(home: Home, file: ProtectedFile, original: bytes | None = None) -> None:
+    """Store a file's description, whose servers replace those last seen. With `original`, store its backup first."""
+    path = Path(file.path)
     for folder in (home.path, home.path / FOLDER):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if original is not None:
-        write(backup(home, path), original)
-    write(_note(home, path), msgspec.json.encode(note))
+        files.write(backup(home, path), original)
+    with home.database.transaction():
+        files.write(_description_path(home, path), msgspec.json.encode(file))
+        home.host_changes.forget_file(_store_key(home, file))
 
 
 def drop(home: Home, path: Path) -> None:
-    _sweep(path)
-    for file in (backup(home, path), _note(home, path)):
-        _sweep(file)
-        file.unlink(missing_ok=True)
-
-
-def _sweep(path: Path) -> None:
-    """A run that was killed can leave a draft, which holds the file's secrets."""
-    path = Path(os.path.realpath(path))
-    for draft in path.parent.glob(f".{glob.escape(path.name)}{_DRAFT}*"):
-        draft.unlink(missing_ok=True)
-
-
-def write(path: Path, content: bytes) -> None:
-    """All or nothing, through a link, and with the file's mode, owner and ACL. A new file is private."""
-    path = Path(os.path.realpath(path))
-    _sweep(path)
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}{_DRAFT}")
-    draft = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
-        with suppress(FileNotFoundError):
-            before = path.stat()
-            if (before.st_uid, before.st_gid) != (draft.stat().st_uid, draft.stat().st_gid):
-                os.chown(draft, before.st_uid, before.st_gid)
-            shutil.copystat(path, draft)
-            draft.touch()  # hosts watch the time
-        draft.replace(path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
+    """Delete a file's description and backup, and any draft that a killed run has left."""
+    files.remove_drafts(path)
+    for own in (backup(home, path), _description_path(home, path)):
+        files.remove_drafts(own)
+        own.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Reading JSON with comments, and YAML: both the data, and where in the text each part of it stands."""
+"""Parses JSON with comments, and YAML, and finds where in the text each part of the data stands."""
 
 import itertools
 import json
@@ -15,7 +15,7 @@ _JS = "tag:yaml.org,2002:js"
 
 
 class Unreadable(ValueError):
-    """The message names the line where one is known, and quotes no value."""
+    """A file cannot be read or edited. The message names the line if that is known, and quotes no value."""
 
 
 class Script(str):
@@ -32,7 +32,7 @@ class Part(Struct, frozen=True):
 
 
 class FileLayout(Struct, frozen=True):
-    """The outermost mapping or list of a text."""
+    """Where the parts of a text's outermost mapping or list stand."""
 
     parts: list[Part]
     opening: int | None  # where its bracket is; None for YAML's block style
@@ -40,6 +40,7 @@ class FileLayout(Struct, frozen=True):
 
 
 def _blank(pattern: re.Pattern[str], text: str) -> str:
+    """Replace each match with spaces, so that no position moves. What the first group matches is kept."""
     return pattern.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
 
 
@@ -53,6 +54,8 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 class Json:
+    """JSON as editors allow it, with comments and trailing commas."""
+
     def load(self, text: str) -> Any:
         try:
             return json.loads(text, object_pairs_hook=_unique)
@@ -89,6 +92,8 @@ def _skip(text: str, place: int) -> int:
 
 
 class Yaml:
+    """YAML as DSH reads it, with `!!js` expressions."""
+
     def load(self, text: str) -> Any:
         import yaml
 
@@ -125,7 +130,7 @@ class Yaml:
             raise Unreadable("it holds a character that YAML forbids") from None
 
     def dump(self, value: Any) -> str:
-        """In flow style, which may stand anywhere."""
+        """Write a value in flow style, which is valid at any indentation."""
         if isinstance(value, dict):
             return "{" + ", ".join(f"{self.dump(key)}: {self.dump(item)}" for key, item in value.items()) + "}"
         if isinstance(value, list):
@@ -146,14 +151,14 @@ class Yaml:
 
         class Composer(yaml.SafeLoader):
             def compose_node(self, parent: Any, index: Any) -> Any:
-                """An alias stays a word where it stands. Its anchor may lie outside `text`."""
+                """Treat an alias as a plain word, as its anchor may lie outside `text`."""
                 if not self.check_event(yaml.AliasEvent):
                     return super().compose_node(parent, index)
                 alias = self.get_event()  # type: ignore[no-untyped-call]
                 return yaml.ScalarNode("", alias.anchor, alias.start_mark, alias.end_mark)
 
         def end(node: Any) -> int:
-            """A block's own end mark lies past the comments that follow it."""
+            """Return where a node's last value ends. A block's own end mark lies past the comments that follow it."""
             while isinstance(node, yaml.CollectionNode) and not node.flow_style:
                 node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
             return len(text[: node.end_mark.index].rstrip())

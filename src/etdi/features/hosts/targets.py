@@ -1,4 +1,7 @@
-"""Starting a protected server for a review as its host would. The host's file is read afresh: etdi copies no secret."""
+"""Works out how to start a protected server for a review, as its host would.
+
+The host's file is read each time, so that etdi need not store the secrets in it.
+"""
 
 import os
 import re
@@ -19,31 +22,33 @@ _VARIABLES = {"braced": r"\$\{([^}]*)\}", "shell": r"\$\{([^}]*)\}|\$([A-Za-z_]\
 
 
 def is_ours(home: Home, wrapping: Wrapping) -> bool:
+    """Whether a wrapped entry uses this home."""
     return os.path.realpath(Home(wrapping.home).path) == os.path.realpath(home.path)
 
 
 def guarded(home: Home, data: object) -> Iterator[tuple[str, Entry]]:
-    """The entries in a file's data that this home guards, with etdi's name for each."""
+    """Find the entries in a file's data that this home guards, with etdi's name for each."""
     for entry in entries(data):
         if (found := wrapping_of(entry.value)) and is_ours(home, found[0]):
             yield found[0].name, entry
 
 
 def switched_on(home: Home, data: object) -> tuple[str, ...]:
+    """Name the guarded servers in a file's data that are not disabled."""
     return tuple(sorted({name for name, entry in guarded(home, data) if not entry.disabled}))
 
 
 def targets(home: Home) -> dict[str, HostLaunch | None]:
-    """Each protected server that is switched on. None where only its host can start it."""
+    """Return how to start each protected server that is switched on, or None where only its host can start it."""
     found: dict[str, HostLaunch | None] = {}
-    for note in protected_files.everything(home):
+    for protected in protected_files.everything(home):
         with suppress(Unreadable):
-            content, data = protected_files.read(note.place.path)
+            content, data = protected_files.read(protected.place.path)
             # Others can edit a project's file, and only its host asks before it runs what they put there.
-            seen = not note.project or note.written == protected_files.digest(content)
+            seen = not protected.project or protected.written == protected_files.digest(content)
             for name, entry in guarded(home, data):
                 if not entry.disabled and not found.get(name):
-                    found[name] = _expanded(note.place, entry) if seen else None
+                    found[name] = _expanded(protected.place, entry) if seen else None
     return found
 
 
@@ -63,6 +68,7 @@ def expand(host: Host, project: str | None, text: str) -> str:
 
 
 def _expanded(place: Place, entry: Entry) -> HostLaunch | None:
+    """Return an entry's server with its variables filled in, or None if only the host knows their values."""
     launch, project = launch_of(entry.value), entry.project or (str(place.project) if place.project else None)
     if launch is None or entry.value.get("envFile") or isinstance(entry.value.get("env"), Script):
         return None

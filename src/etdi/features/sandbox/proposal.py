@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from etdi.core import config
 from etdi.core.definitions import permissions
 from etdi.core.definitions.normalise import SIGNATURE, meta
 from etdi.core.definitions.state import ServerState
@@ -60,16 +59,11 @@ def signed(home: Home, state: ServerState) -> list[str]:
 
 def record_choice(home: Home, name: str, *, sandbox: bool, granted: Sequence[str], by: str) -> None:
     """Edit the server's table in etdi.toml, and keep the rest of the file as the user wrote it."""
-    from etdi.features.hosts import editing, protected_files
+    from etdi.store import config_editor  # tomlkit is slow to import
 
-    path = home.path / "etdi.toml"
+    changes: dict[tuple[str, ...], object] = {("servers", name, "sandbox"): sandbox}
+    if granted or home.config().server(name).permissions:
+        changes["servers", name, "permissions"] = list(granted)
     with home.database.transaction(durable=True):
-        content, data = protected_files.read(path)
-        table = data.setdefault("servers", {}).setdefault(name, {})
-        table["sandbox"] = sandbox
-        if granted or "permissions" in table:
-            table["permissions"] = list(granted)
-        edited = editing.rewrite(content, ".toml", data)
-        config.parse(edited, str(path))
         home.audit.append("sandbox-set", name, sandbox=sandbox, permissions=list(granted), by=by)
-        protected_files.write(path, edited)
+        config_editor.edit(home, changes)

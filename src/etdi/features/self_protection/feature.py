@@ -1,4 +1,4 @@
-"""Self-protection as a feature."""
+"""Checks the arguments of each call for paths to etdi's own files."""
 
 from pathlib import Path
 
@@ -13,6 +13,8 @@ _RULE_FILES = ("etdi.toml", "etdi.db", "chains.json", "policies")  # any of them
 
 
 class SelfProtection(Feature):
+    """Denies a call that names a path in the home, and asks about one that names a protected host's file."""
+
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self._hosts_files: tuple[int, list[Path]] = 0, []  # with the time at which their list last changed

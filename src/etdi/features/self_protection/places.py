@@ -1,4 +1,4 @@
-"""Following a path through the file system, to see whether it leads to a guarded file."""
+"""Follows a path through the file system, to see whether it leads to a guarded file."""
 
 # pathlib drops the very spellings that matter here.
 # ruff: noqa: PTH110, PTH111, PTH116, PTH117, PTH118, PTH120
@@ -41,7 +41,7 @@ class RealPath(Struct, frozen=True):
 class GuardedPath(Struct, frozen=True):
     """A file or a folder that no tool should touch."""
 
-    steps: list[str]  # of its path as the user knows it
+    steps: list[str]  # the parts of its path, before links are followed
     real: RealPath
 
     @classmethod
@@ -49,6 +49,7 @@ class GuardedPath(Struct, frozen=True):
         return cls(paths.fold(str(path)).split("/"), RealPath.at(os.path.realpath(path)))
 
     def is_reached(self, candidate: Candidate, targets: list[RealPath]) -> bool:
+        """Whether a target is this path or lies in it, or is a folder around it that the call moves or deletes."""
         return any(self.real.holds(target) or (candidate.is_moved and target.holds(self.real)) for target in targets)
 
     def ends_as(self, candidate: Candidate) -> bool:
@@ -64,7 +65,7 @@ class GuardedPath(Struct, frozen=True):
 
 
 def targets(candidate: Candidate, folders: Sequence[str]) -> list[RealPath]:
-    """Every file that a server may take the candidate for, starting from any of `folders`. Raises `ValueError`."""
+    """List every file that a server may take the candidate for, from any of `folders`. Raises `ValueError`."""
     found = []
     for spelling in _spellings(candidate):
         starts = [""] if os.path.isabs(spelling) else () if candidate.role is Role.TEXT else folders
@@ -85,11 +86,12 @@ def has_other_names(path: Path) -> bool:
 
 
 def folder_of_root(uri: str) -> str:
-    """The folder that one of a host's roots names."""
+    """Return the folder that one of a host's roots names."""
     return unquote(_unwrapped(uri))
 
 
 def _spellings(candidate: Candidate) -> Iterator[str]:
+    """List the paths that a string can become when a server unquotes, decodes or expands it."""
     text = candidate.text
     if len(text) > _LONGEST_PATH:  # a server that tidies a path first can use one that the system would refuse
         text = os.path.normpath(text)
@@ -108,12 +110,13 @@ def _spellings(candidate: Candidate) -> Iterator[str]:
 
 
 def _unwrapped(text: str) -> str:
-    """Without the spaces, the quotes or the `file:` URL around it."""
+    """Take the spaces, the quotes or the `file:` URL from around a path."""
     text = text.strip().strip("\"'")
     return re.split("[?#]", _FILE_URL.sub("", text))[0] if _FILE_URL.match(text) else text
 
 
 def _lineage(path: str) -> list[str]:
+    """Return a path and each folder above it."""
     steps = [path]
     while (folder := os.path.dirname(steps[-1])) != steps[-1]:
         steps.append(folder)

@@ -1,4 +1,4 @@
-"""Which arguments of a call may be paths, and what it means if one leads to a guarded file. No I/O.
+"""Picks out the arguments of a call that may be paths. No I/O.
 
 A string counts if it is a path as a whole, or a word of a shell command. A sentence that mentions a path is neither.
 """
@@ -54,6 +54,7 @@ class Candidate(Struct, frozen=True):
 
 
 def candidates(tool: str, arguments: Any) -> list[Candidate]:
+    """List the strings that may be paths, at any depth of a call's arguments."""
     return list(dict.fromkeys(_in_value(arguments, Role.UNKNOWN, _moves_files(tool))))
 
 
@@ -74,6 +75,7 @@ def _in_value(value: Any, role: Role, moves: bool) -> Iterator[Candidate]:
 
 
 def _in_command(command: str) -> Iterator[Candidate]:
+    """Find the words of a shell command that may be paths. A `#` hides nothing, as it can stand inside a word."""
     lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     moves, previous = False, ""
@@ -97,7 +99,7 @@ def _words(name: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _role(key: str) -> Role:
-    """The last word of a name says most: `content_path` is a path, and `file_content` is text."""
+    """Tell an argument's role from its name. The last word counts most: `content_path` is a path, `file_content` text."""
     roles = {_DESTINATION_WORD: Role.DESTINATION, _TEXT_WORD: Role.TEXT, _COMMAND_WORD: Role.COMMAND}
     words = _words(key)
     if words != ["name"] and words and _PATH_WORD.fullmatch(words[-1]):

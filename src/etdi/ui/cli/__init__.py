@@ -51,6 +51,8 @@ COMMANDS = {
 
 
 class _Commands(click.Group):
+    """A group that imports each command when it is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -84,6 +86,7 @@ def etdi(context: click.Context, home: Path | None) -> None:
 
 
 def main() -> None:
+    """Run the command line, and turn any error into a message and an exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if debug := os.environ.get("ETDI_DEBUG"):

@@ -1,4 +1,4 @@
-"""`etdi dsh`."""
+"""`etdi dsh bridge` is the process that etdi's plugin in DSH talks to."""
 
 import sys
 

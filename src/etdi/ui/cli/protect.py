@@ -1,4 +1,4 @@
-"""`etdi protect` and `unprotect`."""
+"""`etdi protect` and `unprotect` show what they would change in hosts' files, ask, and then change it."""
 
 import os
 import shlex
@@ -83,7 +83,9 @@ def unprotect(home: Home, file: Path | None, yes: bool) -> None:
     require_person(home, "Removing protection")
     places = [known.place_of(file)] if file else protected_files.places(home)
     if not file:  # a file that is gone still has a backup, which may hold secrets
-        places += [note.place for note in protected_files.everything(home) if not note.place.path.exists()]
+        places += [
+            protected.place for protected in protected_files.everything(home) if not protected.place.path.exists()
+        ]
     planned = [plans.unprotecting(home, place) for place in places]
     if not _show(planned):
         click.echo("Nothing is protected.")
@@ -104,7 +106,7 @@ def _unprotect(home: Home, plan: FilePlan) -> None:
 def _carry_out(
     agreed: list[FilePlan], planner: Callable[[Place], FilePlan], act: Callable[[FilePlan], None]
 ) -> list[FilePlan]:
-    """Returns those that were carried out. One file's failure stops no other."""
+    """Carry out each plan that still holds, and return those. One file's failure stops no other."""
     done = []
     for shown in agreed:
         try:
@@ -125,6 +127,7 @@ def _say(*parts: str | Text) -> None:
 
 
 def _show(planned: list[FilePlan]) -> bool:
+    """Print the plans, and return whether there was anything to print."""
     shown = [plan for plan in planned if plan.steps or plan.problem]
     for plan in shown:
         _say(Text(plan.place.host.title, "bold"), f"  {plan.place.path}")
@@ -176,7 +179,7 @@ def _confirm(question: str, default: bool) -> bool:
 
 
 def _agreed(planned: list[FilePlan], yes: bool) -> list[FilePlan]:
-    """A project's file gets a question of its own, even if it came with the wrapping already in it."""
+    """Ask which plans to carry out. A project's file gets a question of its own, even if it came already wrapped."""
     waiting = [] if yes else [plan for plan in planned if plan.changes or plan.unseen]
     agreed = [plan for plan in planned if not plan.problem and plan not in waiting]
     own = [plan for plan in waiting if not plan.place.project]
@@ -192,6 +195,7 @@ def _agreed(planned: list[FilePlan], yes: bool) -> list[FilePlan]:
 
 
 def _review(home: Home, names: set[str], *, ask: bool) -> None:
+    """Say which of these servers wait for review and, with `ask`, offer to review them now."""
     from etdi.review.overview import is_waiting
     from etdi.ui.cli.review import connect, decide
 

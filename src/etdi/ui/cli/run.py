@@ -1,4 +1,4 @@
-"""`etdi run`."""
+"""`etdi run` is the gateway that a host starts in place of a server."""
 
 import os
 

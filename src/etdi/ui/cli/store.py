@@ -1,4 +1,4 @@
-"""`etdi store`."""
+"""`etdi store` moves, backs up and recovers the store."""
 
 import shutil
 import tempfile
@@ -9,7 +9,8 @@ from pathlib import Path
 import click
 
 from etdi.core.errors import Refused, UsageError
-from etdi.store import transfer
+from etdi.review.schemas import SCHEMAS
+from etdi.store import config_editor, transfer
 from etdi.store.audit import AuditLog
 from etdi.store.database import Database
 from etdi.store.home import Home
@@ -38,9 +39,9 @@ def move(home: Home, destination: str) -> None:
     require_person(home, "Moving the store")
     source = home.database
     with _destination(home, url) as target, source.transaction():
-        counts = transfer.copy(source, target, local_user())
+        counts = transfer.copy(source, target, SCHEMAS, local_user())
         kept = transfer.install(target, home.path / "etdi.db") if isinstance(target, Sqlite) else None
-        _configure(home.path / "etdi.toml", url)
+        config_editor.edit(home, {("store",): url}, private=True)  # the URL may hold a password
         transfer.drop_approvals(source)
     click.echo(f"Moved {len(counts)} tables. Rows: {sum(counts.values())}, of which audit records: {counts['audit']}.")
     click.echo(f"The home now uses {'PostgreSQL' if url else 'SQLite'}. The old store is kept.")
@@ -56,7 +57,7 @@ def backup(home: Home, file: Path) -> None:
     database = _sqlite(home)
     if file.exists():
         raise UsageError(f"{file} exists already")
-    transfer.back_up(database, file)
+    transfer.back_up(database, file, SCHEMAS)
     click.echo(f"Wrote {file}.")
 
 
@@ -67,13 +68,13 @@ def recover(home: Home, saved: Path | None) -> None:
     """Set a damaged SQLite store aside, and start from a backup or from nothing. Nothing is deleted."""
     require_person(home, "Replacing the store")
     database = _sqlite(home)
-    if not saved and transfer.is_sound(database):
+    if not saved and transfer.is_sound(database, SCHEMAS):
         raise Refused("the store is not damaged, so it was left alone")
     with _draft(home) as draft:
         if saved:
             draft.path.touch(mode=0o600)
             shutil.copyfile(saved, draft.path)
-            if not (transfer.is_sound(draft) and transfer.has_records(draft)):
+            if not (transfer.is_sound(draft, SCHEMAS) and transfer.has_records(draft)):
                 raise Refused(f"{saved} is damaged, or is no backup of a store that etdi has used. Nothing was changed")
         AuditLog(draft).append("store-recovered", None, by=local_user(), backup=saved and saved.name)
         database.close()
@@ -94,6 +95,7 @@ def _sqlite(home: Home) -> Sqlite:
 
 @contextmanager
 def _draft(home: Home) -> Iterator[Sqlite]:
+    """Make an empty SQLite store inside the home, from where a rename can put it in place."""
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(prefix="draft-store-", dir=home.path) as folder,
@@ -108,19 +110,3 @@ def _destination(home: Home, url: str | None) -> AbstractContextManager[Database
     from etdi.store.postgres import Postgres
 
     return closing(Postgres(url))
-
-
-def _configure(path: Path, url: str | None) -> None:
-    """Change the one key, and keep the user's comments. The URL may hold a password, so the file becomes private."""
-    import tomlkit
-
-    from etdi.features.hosts.protected_files import write
-
-    document = tomlkit.parse(path.read_bytes().decode("utf-8-sig") if path.exists() else "")
-    if url:
-        document["store"] = url
-    else:
-        del document["store"]
-    if path.exists():
-        path.chmod(0o600)
-    write(path, tomlkit.dumps(document).encode())

@@ -1,0 +1,35 @@
+"""Lists every schema of the store, for the commands that move, back up or check the store as a whole.
+
+Each module declares its own tables. The list is here because the store cannot import the features above it.
+"""
+
+from etdi.features.approvals import requests
+from etdi.features.chains import rates, tokens
+from etdi.features.monitoring import retention
+from etdi.features.sessions import history as session_history
+from etdi.features.sessions import storage
+from etdi.features.signing import history as signing_history
+from etdi.features.signing import pins
+from etdi.net import cache
+from etdi.store import alerts, audit, database, hosts, servers, webhook
+
+SCHEMAS = {
+    schema.name: schema
+    for schema in (
+        alerts.SCHEMA,
+        audit.SCHEMA,
+        cache.SCHEMA,
+        database.REVISION,
+        hosts.SCHEMA,
+        pins.SCHEMA,
+        rates.SCHEMA,
+        requests.SCHEMA,
+        retention.SCHEMA,
+        servers.SCHEMA,
+        session_history.SCHEMA,
+        signing_history.SCHEMA,
+        storage.SCHEMA,
+        tokens.SCHEMA,
+        webhook.SCHEMA,
+    )
+}
