@@ -165,7 +165,7 @@ def test_a_key_in_an_hsm_signs(world, monkeypatch, algorithm):
 
 
 def test_without_the_extra_an_hsm_is_explained_before_a_pin_is_asked_for(world):
-    (world.folder / "pkcs11.py").write_text("raise ImportError")
+    (world.folder / "sitecustomize.py").write_text("import sys; sys.modules.update(pkcs11=None)")
     env = {"PYTHONPATH": str(world.folder), "ETDI_PASSPHRASE": ""}
     said = world.etdi("key", "generate", "key", "--pkcs11", "module", "token", status=2, env=env).stderr
     assert 'pip install ".[hsm]"' in said
