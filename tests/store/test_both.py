@@ -58,7 +58,7 @@ def test_a_transaction_shuts_out_other_writers_from_the_first_use_on(homes):
             with home.database.transaction():
                 ((count,),) = home.database.run(THINGS, "SELECT count(*) FROM things")
                 home.database.run(THINGS, "INSERT INTO things (name) VALUES (?)", (str(count),))
-            home.audit.hurry([entry("allowed", "demo")])
+            home.audit.append_quickly([entry("allowed", "demo")])
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(work, homes))

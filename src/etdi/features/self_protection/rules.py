@@ -99,7 +99,7 @@ def _words(name: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _role(key: str) -> Role:
-    """Tell an argument's role from its name. The last word counts most: `content_path` is a path, `file_content` text."""
+    """Tell a role from an argument name. Its last word decides: `content_path` is a path, `file_content` text."""
     roles = {_DESTINATION_WORD: Role.DESTINATION, _TEXT_WORD: Role.TEXT, _COMMAND_WORD: Role.COMMAND}
     words = _words(key)
     if words != ["name"] and words and _PATH_WORD.fullmatch(words[-1]):
