@@ -54,6 +54,8 @@ def burst(client, count):
 
 
 def measure(url, home):
+    home.mkdir(mode=0o700)
+    (home / "etdi.toml").write_text('confirm = "none"')
     etdi = [ETDI, "--home", str(home)]
     review = json.loads(subprocess.check_output([*etdi, "review", "bench", "--json", "--url", url]))
     subprocess.check_output([*etdi, "accept", "bench", "--fingerprint", review["fingerprint"]])

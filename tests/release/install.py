@@ -38,7 +38,7 @@ def use(etdi, folder):
     bundle = folder / ".dsh/profiles/node_modules/etdi-mcp-security/index.js"
     tools = [{"name": "mcp__demo__echo", "raw": "echo", "description": "Harmless."}]
     step = {"rows": [{"serverName": "demo", "command": "server"}], "tools": tools, "call": "mcp__demo__echo"}
-    stand_in = ROOT / "tests" / "dsh" / "stand_in.mjs"
+    stand_in = ROOT / "tests" / "entrances" / "dsh" / "stand_in.mjs"
     assert "BASELINE_MISSING" in run("node", stand_in, bundle, etdi, "dsh", "bridge", input=json.dumps(step) + "\n")
 
 

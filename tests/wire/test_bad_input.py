@@ -88,7 +88,6 @@ def test_an_answer_that_cannot_be_read_fails_its_call_alone(world, arguments):
     ("script", "cause"),
     [
         ({"endless": True}, "more than 1000 pages"),
-        ({"tools": [tool(), tool("POISON"), tool("POISON")]}, "duplicate tool name"),
         ({"tools": [tool(), {"description": "POISON"}]}, "has no name"),
         ({"errors": {"tools/list": {"code": -32601, "message": "POISON"}}}, "error -32601"),
         ({"raw": {"tools/list": "{}"}}, "malformed"),

@@ -10,16 +10,15 @@ from etdi.features.sessions import history as session_history
 from etdi.features.sessions import storage
 from etdi.features.signing import history as signing_history
 from etdi.features.signing import pins
-from etdi.net import cache
-from etdi.store import alerts, audit, database, hosts, servers, webhook
+from etdi.store import alerts, audit, database, downloads, hosts, servers, webhook
 
 SCHEMAS = {
     schema.name: schema
     for schema in (
         alerts.SCHEMA,
         audit.SCHEMA,
-        cache.SCHEMA,
         database.REVISION,
+        downloads.SCHEMA,
         hosts.SCHEMA,
         pins.SCHEMA,
         rates.SCHEMA,

@@ -76,4 +76,4 @@ def test_filesystem_changes_every_tool_mostly_by_one_hint(world):
 
 def test_context7_changes_a_tool_and_its_instructions(world):
     changes, tools = upgrade(world, DOCS + "4.1.1", DOCS + "4.7.1")
-    assert (len(tools), {change["kind"] for change in changes}) == (1, {"tool", "instructions"})
+    assert (len(tools), {change["kind"] for change in changes}) == (1, {"tool", "instructions", "info"})

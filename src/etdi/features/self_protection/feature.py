@@ -17,21 +17,22 @@ class SelfProtection(Feature):
 
     def __init__(self, home: Home) -> None:
         super().__init__(home)
+        self._rule_files = [home.path / name for name in _RULE_FILES]
+        self._guarded_home, self._has_protected_files = GuardedPath.at(home.path), False
         self._hosts_files: tuple[int, list[Path]] = 0, []  # with the time at which their list last changed
 
     def prepare(self, server: ServerContext) -> Needs:
-        return Needs(may_ask=server.generation.has_protected_files)
+        self._guarded_home = GuardedPath.at(self.home.path)
+        self._has_protected_files = server.generation.has_protected_files
+        return Needs(may_ask=self._has_protected_files)
 
     def check(self, call: CallContext) -> None:
         candidates = rules.candidates(call.operation.family, call.operation.arguments)
         if not candidates:
             return
-        home = GuardedPath.at(self.home.path)
-        own = [
-            home,
-            *(GuardedPath.at(path) for name in _RULE_FILES if places.has_other_names(path := self.home.path / name)),
-        ]
-        hosts = [GuardedPath.at(path) for path in self._protected_files()]
+        home = self._guarded_home
+        own = [home, *map(GuardedPath.at, filter(places.has_other_names, self._rule_files))]
+        hosts = list(map(GuardedPath.at, self._protected_files())) if self._has_protected_files else []
         folders = call.comparison.running.folders or (str(Path.cwd()),)
         for candidate in candidates:
             try:

@@ -1,7 +1,7 @@
 """Follows a path through the file system, to see whether it leads to a guarded file."""
 
 # pathlib drops the very spellings that matter here.
-# ruff: noqa: PTH110, PTH111, PTH116, PTH117, PTH118, PTH120
+# ruff: noqa: PTH111, PTH116, PTH117, PTH118, PTH120
 
 import os
 import re
@@ -27,10 +27,13 @@ class RealPath(Struct, frozen=True):
 
     path: str
     identities: list[Identity | None]  # its own, then those of the folders that hold it; None where there is no file
+    missing_part: str  # the end of the path that names no file
 
     @classmethod
     def at(cls, path: str) -> "RealPath":
-        return cls(paths.fold(path), [_identity(step) for step in _lineage(path)])
+        identities = {step: _identity(step) for step in _lineage(path)}
+        existing = next((step for step, identity in identities.items() if identity), "")
+        return cls(paths.fold(path), list(identities.values()), path.removeprefix(existing))
 
     def holds(self, other: "RealPath") -> bool:
         """Whether `other` is this file, or lies in this folder."""
@@ -70,9 +73,8 @@ def targets(candidate: Candidate, folders: Sequence[str]) -> list[RealPath]:
     for spelling in _spellings(candidate):
         starts = [""] if os.path.isabs(spelling) else () if candidate.role is Role.TEXT else folders
         for path in (path for start in starts for path in paths.followed(os.path.join(start, spelling))):
-            existing = next((step for step in _lineage(path) if os.path.exists(step)), "")
-            if not is_mention(candidate, path.removeprefix(existing)):
-                found.append(RealPath.at(path))
+            if not is_mention(candidate, (real := RealPath.at(path)).missing_part):
+                found.append(real)
     return found
 
 
