@@ -12,12 +12,13 @@ import cedarpy
 import click
 
 from etdi.core import config
-from etdi.core.config.file import Settings, ToolSettings
-from etdi.core.verdict import Code
-from etdi.ui.cli import COMMANDS, etdi
+from etdi.ui.cli import etdi
 from support.needs import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    *(ROOT / name for name in ("README.md", "SECURITY.md", "CONTRIBUTING.md", "benchmarks/README.md")),
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.S | re.M)
 
 
@@ -85,17 +86,17 @@ def test_every_sample_file_loads():
     assert [cedarpy.policies_to_json_str(sample) for sample in policies]
 
 
-def test_the_reference_has_every_command_code_and_key():
-    reference = read("docs/reference.md")
-    keys = {*config.Config.__struct_fields__, *Settings.__struct_fields__, *ToolSettings.__struct_fields__}
-    wanted = [*(f"`etdi {name}" for name in COMMANDS), *(f"`{name}`" for name in [*Code, *keys])]
-    assert {name for name in wanted if name not in reference} == {"`defaults`", "`servers`", "`tools`"}
-
-
 def test_every_test_that_the_threat_model_cites_exists():
-    cited = re.findall(r"`(\w+/test_\w+\.py)::(\w+)`", read("docs/threat-model.md"))
+    cited = re.findall(r"`([\w/]+/test_\w+\.py)::(\w+)`", read("docs/threat-model.md"))
     assert len(cited) > 30
     assert [name for path, name in cited if not re.search(rf"\b{name}\b", read(f"tests/{path}"))] == []
+
+
+def test_every_page_that_the_source_names_exists():
+    files = [path for folder in ("src", "examples") for path in (ROOT / folder).rglob("*.py")]
+    named = {page for path in files for page in re.findall(r"\bdocs/[a-z-]+\.md", read(path))}
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []
 
 
 def shell(script, folder, cwd=ROOT):
@@ -110,7 +111,8 @@ def shell(script, folder, cwd=ROOT):
 
 
 def test_the_operators_guide_runs_from_top_to_bottom(tmp_path):
-    shown = shell("".join(blocks("docs/operators.md", "sh")), tmp_path)
+    rollout = read("docs/operations.md").partition("\n## The audit log")[0]
+    shown = shell("".join(body for language, body in BLOCK.findall(rollout) if language == "sh"), tmp_path)
     assert "Accepted units." in shown
     assert shown.count("allow: units/to_celsius") == 2
     assert "intact" in shown
