@@ -1,4 +1,4 @@
-"""A server whose tools are signed. `docs/providers.md` shows how to make its manifest.
+"""A server whose tools are signed. `docs/signing.md` shows how to make its manifest.
 
 python server.py MANIFEST
 """

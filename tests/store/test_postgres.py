@@ -179,7 +179,7 @@ def test_the_documented_ways_out_of_a_lock_and_back_from_a_backup(world, postgre
     url, restored, saved = postgres.database(), postgres.database(), world.folder / "saved"
     world.configure(f'store = "{url}"')
     server = world.accepted()
-    (release,) = re.findall(r"```sql(.*?)```", (ROOT / "docs" / "stores.md").read_text(encoding="utf-8"), re.S)
+    (release,) = re.findall(r"```sql(.*?)```", (ROOT / "docs" / "operations.md").read_text(encoding="utf-8"), re.S)
     with closing(psycopg.connect(url)) as holder:
         holder.execute(adapter._LOCK)
         assert postgres.sql(url, release.replace("5 seconds", "0 seconds")) == [(True,)]

@@ -52,7 +52,7 @@ class Sqlite(Database):
             self._be_patient(False)
             return StoreError(f"the store {self.path} cannot be used: it is locked by another program")
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
-            return Damaged(f"the store {self.path} seems damaged ({error}); etdi's docs/stores.md says how to recover")
+            return Damaged(f"the store {self.path} seems damaged ({error}); docs/operations.md says how to recover")
         return StoreError(f"the store {self.path} cannot be used: {self._cause(error)}")
 
     def _be_patient(self, patient: bool) -> None:

@@ -19,7 +19,7 @@ from support.signing import Provider
 from support.world import tool
 
 PEM = serialization.Encoding.PEM
-GUIDE = (needs.ROOT / "docs" / "providers.md").read_text(encoding="utf-8")
+GUIDE = (needs.ROOT / "docs" / "signing.md").read_text(encoding="utf-8")
 SOFTHSM = Path("/usr/lib/softhsm/libsofthsm2.so")
 
 

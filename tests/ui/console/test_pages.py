@@ -31,7 +31,7 @@ def test_every_text_has_its_chinese_and_none_is_left_over():
 
 
 def test_each_documented_event_has_a_label():
-    tables = (ROOT / "docs/audit.md").read_text("utf-8").partition("| Other events")[2].partition("\n\n")[0]
+    tables = (ROOT / "docs/reference.md").read_text("utf-8").partition("| Other events")[2].partition("\n\n")[0]
     events = re.findall("`(.+?)`", "".join(row.split("|")[1] for row in tables.splitlines()[2:]))
     label = environment("zh").get_template("parts.html").module.event
     assert events and [event for event in events if f">{event}<" in label(event)] == []
