@@ -10,6 +10,7 @@ from etdi.core import limits
 from etdi.core.config import Config
 from etdi.core.config.file import Shared, ToolSettings
 from etdi.core.verdict import Code
+from etdi.features.chains.settings import Rules
 from etdi.features.hints.finding import HintRule
 from etdi.ui.cli import etdi
 from support.needs import ROOT
@@ -48,7 +49,7 @@ def test_each_command_has_a_row_with_exactly_its_options():
 
 
 def keys(shape, path=""):
-    """The dotted name of every key in a table of `etdi.toml`. NAME stands for a name that the user chooses."""
+    """The dotted name of every key in a table of settings. NAME stands for a name that the user chooses."""
     if isinstance(shape, inspect.UnionType):
         return keys(shape.types[0], path)
     if isinstance(shape, inspect.DictType) and isinstance(shape.value_type, inspect.StructType):
@@ -66,6 +67,10 @@ def test_each_configuration_key_stands_under_its_table():
         table = re.match(r"`\[(.*)\]`", part)
         documented |= {f"{table[1]}.{key}" if table else key for key in first_column(part)}
     assert documented == {key for key in actual if not key.startswith("defaults.")}
+
+
+def test_each_key_of_chains_json_has_a_row():
+    assert first_column(section("Keys of `chains.json`")) == keys(inspect.type_info(Rules))
 
 
 def test_each_code_has_a_row():
