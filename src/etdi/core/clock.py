@@ -5,7 +5,6 @@ import socket
 import sys
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
@@ -14,8 +13,8 @@ import msgspec
 
 def stamp(seconds: float | None = None) -> str:
     """Write a time, by default now, as RFC 3339 in UTC. The width is fixed, so that stamps sort as text."""
-    moment = datetime.fromtimestamp(time.time() if seconds is None else seconds, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    whole, millis = divmod(round((time.time() if seconds is None else seconds) * 1e6) // 1000, 1000)
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(whole))}.{millis:03}Z"
 
 
 class Moment(msgspec.Struct, frozen=True, array_like=True):

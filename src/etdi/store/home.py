@@ -25,15 +25,19 @@ if TYPE_CHECKING:
     from etdi.store.alerts import Alerts
 
 T = TypeVar("T")
+Mark = tuple[int, int]
 
 
-def _exists(path: str) -> bool:
-    """Whether a path exists. A broken link or a path that cannot be examined counts, so that reading it fails."""
+def _mark(path: str) -> Mark | None:
+    """Return a value that changes with a file or a folder, or None if there is none.
+
+    A broken link or a path that cannot be examined counts as there, so that reading it fails.
+    """
     try:
-        os.lstat(path)
+        found = os.lstat(path)
     except OSError as error:
-        return not isinstance(error, FileNotFoundError)
-    return True
+        return None if isinstance(error, FileNotFoundError) else (0, 0)
+    return found.st_ino, found.st_ctime_ns
 
 
 class WatchedFile(Generic[T]):
@@ -54,7 +58,7 @@ class WatchedFile(Generic[T]):
                 self._value = self._parse(self.path.read_bytes(), self._name)
                 self._mark = mark
         except OSError as error:
-            if isinstance(error, FileNotFoundError) and not _exists(self._name):
+            if isinstance(error, FileNotFoundError) and _mark(self._name) is None:
                 return self._absent
             raise ConfigError(f"{self.path}: {error.strerror}") from None
         return self._value
@@ -70,8 +74,12 @@ class Generation(Struct, frozen=True, eq=False):
     config: Config  # etdi.toml, together with the servers that have joined or left DSH
     revision: tuple[int, int]  # of the store
     policies: Marks | str | None  # the policy files, or why they cannot be listed; None if there is no such folder
-    has_chains: bool
-    has_protected_files: bool
+    chains: Mark | None  # of chains.json
+    protected_files: Mark | None  # of the folder that lists the hosts' protected files
+
+    @property
+    def has_chains(self) -> bool:
+        return self.chains is not None
 
     @property
     def has_policies(self) -> bool:
@@ -111,7 +119,8 @@ class Home:
     def generation(self) -> Generation:
         """Look for changes to the files and the store. Returns the same object as before if there are none."""
         (written, content), known = self._read_config(), self._generation
-        others = self.database.revision(), self._policy_marks(), self.has("chains.json"), self.has("protected")
+        chains, protected_files = _mark(self._folder + "chains.json"), _mark(self._folder + "protected")
+        others = self.database.revision(), self._policy_marks(), chains, protected_files
         if known is None or known[0] is not written or astuple(known[1])[1:] != others:
             dsh_servers = self.host_changes.dsh_servers()
             effective = config.parse(content, str(self._config.path), dsh_servers) if dsh_servers else written
@@ -137,7 +146,7 @@ class Home:
 
     def has(self, name: str) -> bool:
         """Whether the home holds a file or folder of this name."""
-        return _exists(self._folder + name)
+        return _mark(self._folder + name) is not None
 
     @property
     def database(self) -> Database:

@@ -9,7 +9,7 @@ from etdi.gate.context import CallContext
 from etdi.gate.feature import Feature, Needs, ServerContext
 from etdi.store.home import Home
 
-_RULE_FILES = ("etdi.toml", "etdi.db", "chains.json", "policies")  # any of them may be a link that leaves the home
+_RULE_FILES = ("etdi.toml", "etdi.db", "chains.json", "policies")  # each may have another name outside the home
 
 
 class SelfProtection(Feature):
@@ -17,22 +17,20 @@ class SelfProtection(Feature):
 
     def __init__(self, home: Home) -> None:
         super().__init__(home)
-        self._rule_files = [home.path / name for name in _RULE_FILES]
-        self._guarded_home, self._has_protected_files = GuardedPath.at(home.path), False
-        self._hosts_files: tuple[int, list[Path]] = 0, []  # with the time at which their list last changed
+        self._own: list[GuardedPath] = []  # the home first
+        self._hosts_files: list[Path] | None = []  # None until they are needed
 
     def prepare(self, server: ServerContext) -> Needs:
-        self._guarded_home = GuardedPath.at(self.home.path)
-        self._has_protected_files = server.generation.has_protected_files
-        return Needs(may_ask=self._has_protected_files)
+        self._own = [GuardedPath.at(self.home.path / name) for name in ("", *_RULE_FILES)]
+        self._hosts_files = None if server.generation.protected_files else []
+        return Needs(may_ask=server.generation.protected_files is not None)
 
     def check(self, call: CallContext) -> None:
         candidates = rules.candidates(call.operation.family, call.operation.arguments)
         if not candidates:
             return
-        home = self._guarded_home
-        own = [home, *map(GuardedPath.at, filter(places.has_other_names, self._rule_files))]
-        hosts = list(map(GuardedPath.at, self._protected_files())) if self._has_protected_files else []
+        own, home = self._own, self._own[0]
+        hosts = [GuardedPath.at(path) for path in self._protected_files()]  # hosts replace their files at any time
         folders = call.comparison.running.folders or (str(Path.cwd()),)
         for candidate in candidates:
             try:
@@ -47,15 +45,11 @@ class SelfProtection(Feature):
                 call.needs_approval(rules.HOSTS_FILE)
 
     def _protected_files(self) -> list[Path]:
-        try:
-            changed = (self.home.path / "protected").stat().st_mtime_ns
-        except FileNotFoundError:
-            return []
-        if changed != self._hosts_files[0]:
+        if (files := self._hosts_files) is None:
             from etdi.features.hosts import protected_files  # it brings the parsers of hosts' files with it
 
-            self._hosts_files = changed, [Path(entry.path) for entry in protected_files.everything(self.home)]
-        return self._hosts_files[1]
+            files = self._hosts_files = [Path(entry.path) for entry in protected_files.everything(self.home)]
+        return files
 
 
 FEATURE = SelfProtection

@@ -5,7 +5,6 @@
 
 import os
 import re
-import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
@@ -26,19 +25,23 @@ class RealPath(Struct, frozen=True):
     """A path whose links have been followed."""
 
     path: str
-    identities: list[Identity | None]  # its own, then those of the folders that hold it; None where there is no file
+    identities: list[Identity]  # of the folders that hold it, from the root down, and its own if it is there
     missing_part: str  # the end of the path that names no file
 
     @classmethod
     def at(cls, path: str) -> "RealPath":
-        identities = {step: _identity(step) for step in _lineage(path)}
-        existing = next((step for step, identity in identities.items() if identity), "")
-        return cls(paths.fold(path), list(identities.values()), path.removeprefix(existing))
+        identities, existing = [], ""
+        for step in reversed(_lineage(path)):
+            if (identity := _identity(step)) is None:  # nothing below it can be there either
+                break
+            identities.append(identity)
+            existing = step
+        return cls(paths.fold(path), identities, path.removeprefix(existing))
 
     def holds(self, other: "RealPath") -> bool:
         """Whether `other` is this file, or lies in this folder."""
-        identity = self.identities[0]
-        return f"{other.path}/".startswith(f"{self.path}/") or bool(identity and identity in other.identities)
+        is_there = bool(self.identities) and not self.missing_part
+        return f"{other.path}/".startswith(f"{self.path}/") or (is_there and self.identities[-1] in other.identities)
 
 
 class GuardedPath(Struct, frozen=True):
@@ -76,15 +79,6 @@ def targets(candidate: Candidate, folders: Sequence[str]) -> list[RealPath]:
             if not is_mention(candidate, (real := RealPath.at(path)).missing_part):
                 found.append(real)
     return found
-
-
-def has_other_names(path: Path) -> bool:
-    """Whether a file can be reached without passing through its own folder, by a link of either kind."""
-    try:
-        found = os.lstat(path)
-    except OSError:
-        return False
-    return stat.S_ISLNK(found.st_mode) or (stat.S_ISREG(found.st_mode) and found.st_nlink > 1)
 
 
 def folder_of_root(uri: str) -> str:
