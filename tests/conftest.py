@@ -17,8 +17,8 @@ def pytest_addoption(parser):
     parser.addoption("--in-process", action="store_true", help="Skip every test as soon as it starts a process.")
 
 
-def pytest_runtestloop(session):
-    if session.config.getoption("--in-process"):
+def pytest_configure(config):
+    if config.getoption("--in-process"):
         sys.addaudithook(skip_at_a_process)
 
 
