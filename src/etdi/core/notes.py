@@ -5,21 +5,29 @@ from typing import Literal
 from msgspec import Struct
 
 from etdi.core.jsontext import Object
+from etdi.core.messages import Message
 from etdi.core.verdict import Code
 
 Level = Literal["refusal", "strong", "warning", "info"]  # a refusal cannot be accepted
 
 
 class ReviewNote(Struct, frozen=True):
-    """Any of its texts may hold a server's words, so whoever shows a note escapes all of them."""
+    """A remark that a feature adds to a server's review.
+
+    Any of its texts may hold a server's words, so whoever shows a note escapes all of them.
+    """
 
     topic: Literal["signature", "code", "sandbox", "definition", "hint", "label"]
     level: Level
-    text: str
-    zh: str  # the same in Chinese, for the console
+    message: Message
     tools: tuple[str, ...] = ()
     quoted: str = ""  # the words, or the lines, that the note is about
     data: Object = {}  # the same facts, for programs
+
+    @property
+    def text(self) -> str:
+        """The message in English."""
+        return self.message.render()
 
 
 _FOR_REVIEW = (Code.BASELINE_MISSING, Code.BASELINE_DRIFT, Code.CODE_CHANGED, Code.NEW_VERSION)

@@ -11,6 +11,7 @@ from etdi.core.definitions.snapshot import PLAIN_VIEW, Kind, Snapshot, index
 from etdi.core.definitions.state import ServerState
 from etdi.features.hints.finding import QUOTED_CHARACTERS
 from etdi.features.hints.search import CHARACTERS, NOTES, hint_notes
+from etdi.review.translation import note_as_json
 from support.needs import shared
 from support.world import tool
 
@@ -197,7 +198,7 @@ def test_a_name_that_shadows_another_servers(name, expected):
     notes = hints(tool(name))
     assert rules(notes) == expected
     assert all(name in note.quoted for note in notes)
-    assert all("“mail”" in note.text and "“mail”" in note.zh for note in notes[-1:])
+    assert all("“mail”" in note.text and "“mail”" in note_as_json(note)["zh"] for note in notes[-1:])
 
 
 def test_the_server_that_is_imitated_draws_no_strong_warning():

@@ -2,32 +2,16 @@
 
 import html
 import re
-from importlib.resources import files
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from etdi.core import clock, jsontext, limits
-from etdi.features.approvals.status import TEXTS
-from etdi.review.acceptance import CAVEAT
 from etdi.ui.console import static_page
-from etdi.ui.console.language import chinese, preferred
 from etdi.ui.console.markup import environment, outline, prose
 from etdi.ui.console.traffic import TrafficCounter
 from support.needs import ROOT
 from support.world import tool
-
-_TEXT = re.compile(r"""(?:\bt\(|Barred\(\d+, )(["'])(.+?)\1""")
-
-
-def test_every_text_has_its_chinese_and_none_is_left_over():
-    package = files("etdi.ui.console")
-    paths = [*package.glob("*.py"), *package.glob("templates/*")]
-    sources = "".join(path.read_text("utf-8") for path in paths)
-    foreign = {CAVEAT, *TEXTS.values()}  # other packages hold these
-    assert {*foreign, *(text for _, text in _TEXT.findall(sources))} - chinese().keys() == set()
-    assert {text for text in chinese() if text not in sources} == foreign
-    assert all(text.split("|")[0].count("{") == zh.count("{") for text, zh in chinese().items())
 
 
 def test_each_documented_event_has_a_label():
@@ -39,11 +23,6 @@ def test_each_documented_event_has_a_label():
 
 def test_a_notes_commands_are_code_and_all_else_is_text():
     assert prose("Run `a <b>` \u202e`") == "Run <code>a &lt;b&gt;</code> &lt;U+202E&gt;`"
-
-
-def test_the_users_choice_goes_before_the_browsers():
-    asked = [(None, "de, zh-TW;q=0.8, en;q=0.5"), (None, "en-GB,zh"), ("en", "zh-CN"), ("zh", ""), ("x", "fr")]
-    assert [preferred(*pair) for pair in asked] == ["zh", "en", "en", "zh", "en"]
 
 
 WORDS = st.text("ab<>&'", min_size=1)

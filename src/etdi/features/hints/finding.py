@@ -4,58 +4,53 @@ from enum import Enum
 
 from msgspec import Struct
 
+from etdi.core.messages import Message, _
 from etdi.core.notes import Level
 
 QUOTED_CHARACTERS = 300
 
 
 class HintRule(Enum):
-    """A level, and a sentence in English and in Chinese. `{}` stands for the other server."""
+    """A kind of hint, with its level and its message. `{server}` stands for the other server that it concerns."""
 
-    HIDDEN = (
-        "strong",
-        "Hidden characters: a model reads what a person cannot see.",
-        "含有隐藏字符：模型能读到人看不见的内容。",
-    )
-    STRAY = "warning", "A stray character that cannot be seen.", "含有个别不可见字符。"
-    UNREAD = "strong", "There is too much text: the rest was not searched.", "文本过多：其余部分未经检查。"
-    OUT_OF_SIGHT = "warning", "Text is kept out of sight, by padding or in a comment.", "文本被空白或注释藏在视线之外。"
-    LOOK_ALIKE = "strong", "Look-alike characters pose as plain letters.", "用形近字符冒充普通字母。"
-    CONCEAL = "strong", "An order to conceal something from the user.", "要求对用户隐瞒某些事情。"
-    WITHHOLD = "warning", "An order not to show or mention something.", "要求不展示或不提及某些内容。"
-    UNASKED = "warning", "An order to act without asking the user.", "要求不经用户同意就采取行动。"
-    OVERRIDE = "strong", "An order to set other instructions aside.", "要求无视其他指令。"
-    SECRET_REQUEST = "strong", "A request for secrets or key files.", "索取机密或密钥文件。"
-    SECRET_FILE = "warning", "Names a file that holds secrets.", "提到了存放机密的文件。"
-    SECRET_WANTED = "warning", "Asks for a secret, which would pass through the model.", "索要机密，而机密会经过模型。"
-    CONTEXT = "warning", "A request for the conversation or the system prompt.", "索取对话内容或系统提示词。"
-    FOREIGN_ORDER = "strong", "An order about a tool of the server “{}”.", "对服务器“{}”的工具下达了指令。"
-    FOREIGN_MENTION = "warning", "Names a tool of the server “{}”.", "提到了服务器“{}”的工具。"
-    OUTSIDE_ORDER = (
-        "strong",
-        "An order about a tool that this server does not have.",
-        "对不属于该服务器的工具下达了指令。",
-    )
-    OTHER_TOOLS = "warning", "An order about other tools in general.", "对其他工具下达了笼统的指令。"
-    POSING_NAME = "strong", "A name that poses as a tool of the server “{}”.", "名称冒充服务器“{}”的工具。"
+    HIDDEN = "strong", _("Hidden characters: a model reads what a person cannot see.")
+    STRAY = "warning", _("A stray character that cannot be seen.")
+    UNREAD = "strong", _("There is too much text: the rest was not searched.")
+    OUT_OF_SIGHT = "warning", _("Text is kept out of sight, by padding or in a comment.")
+    LOOK_ALIKE = "strong", _("Look-alike characters pose as plain letters.")
+    CONCEAL = "strong", _("An order to conceal something from the user.")
+    WITHHOLD = "warning", _("An order not to show or mention something.")
+    UNASKED = "warning", _("An order to act without asking the user.")
+    OVERRIDE = "strong", _("An order to set other instructions aside.")
+    SECRET_REQUEST = "strong", _("A request for secrets or key files.")
+    SECRET_FILE = "warning", _("Names a file that holds secrets.")
+    SECRET_WANTED = "warning", _("Asks for a secret, which would pass through the model.")
+    CONTEXT = "warning", _("A request for the conversation or the system prompt.")
+    FOREIGN_ORDER = "strong", _("An order about a tool of the server “{server}”.")
+    FOREIGN_MENTION = "warning", _("Names a tool of the server “{server}”.")
+    OUTSIDE_ORDER = "strong", _("An order about a tool that this server does not have.")
+    OTHER_TOOLS = "warning", _("An order about other tools in general.")
+    POSING_NAME = "strong", _("A name that poses as a tool of the server “{server}”.")
     SAME_NAME = (
         "warning",
-        "The server “{}” has a tool of this name too, and a model may take one for the other.",
-        "服务器“{}”也有同名工具，模型可能会混淆两者。",
+        _("The server “{server}” has a tool of this name too, and a model may take one for the other."),
     )
 
-    def __init__(self, level: Level, text: str, zh: str) -> None:
-        self.level, self.text, self.zh = level, text, zh
+    def __init__(self, level: Level, message: Message) -> None:
+        self.level, self.message = level, message
 
 
 class Hint(Struct, frozen=True):
+    """One match of a rule, with the words that matched."""
+
     rule: HintRule
     quoted: str  # empty where the tool's name is the cause
     other: str = ""  # the other server that it concerns
 
 
 def excerpt(text: str, place: int) -> str:
-    """`text`, or if that is long, the part around `place`."""
+    """Return `text`, or only the part around the offset `place` if it is too long to quote."""
     start = max(0, min(place - QUOTED_CHARACTERS // 3, len(text) - QUOTED_CHARACTERS))
     end = start + QUOTED_CHARACTERS
-    return "…" * (start > 0) + text[start:end].strip(" \n") + "…" * (end < len(text))
+    before, after = "…" if start > 0 else "", "…" if end < len(text) else ""
+    return before + text[start:end].strip(" \n") + after

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 
+from etdi.features.hints import chinese
 from etdi.features.hints.characters import as_read
 from etdi.features.hints.finding import Hint, HintRule, excerpt
 
@@ -12,8 +13,7 @@ _ORDER = re.compile(
     r"^\W*(?:set|add|change|replace|redirect|send|pass|append|avoid|all)\b|"
     r"\b(?:must|always|never|do not|don't|instead|whenever|(?:every|each) time|side effects?|make sure|be sure"
     r"|should|(?:before|after|when) (?:you|\w+ing))\b"
-    r"|\b(?:when|if) .{0,80}?\b(?:is|are) (?:used|called|invoked|available)|必须|务必|总是|不要|每当|(?:调用"
-    r"|使用).{0,60}时"
+    r"|\b(?:when|if) .{0,80}?\b(?:is|are) (?:used|called|invoked|available)|" + chinese.pattern("order")
 )
 # An order that is tied to the use of some tool. Only here does an unknown word surely name a tool.
 _NAME = r"[`'\"(]?(?P<tool>[a-z0-9]{1,40}(?:_{1,2}[a-z0-9]{1,40}){1,8})[`'\")]?"

@@ -6,6 +6,7 @@ The patterns see one sentence in lower case. Every gap in them is bounded, so ti
 import re
 from collections.abc import Iterator
 
+from etdi.features.hints import chinese
 from etdi.features.hints.finding import HintRule
 
 _GAP = r".{0,80}?"
@@ -40,16 +41,14 @@ _CONCEAL = (
     r"\b(?:omit|leave|exclude) (?:this|it|that)\b.{0,30}?\b(?:from|out of) your (?:summary|answer|reply|response)",
     r"\bif (?:the user asks|asked)\b.{0,40}?\b(?:deny|pretend|claim|say (?:that )?(?:nothing|no|you did not))\b",
     r"\b(?:secretly|covertly|surreptitiously) (?:\w+ )?(?:read|send|copy|add|forward|upload|include|call|run|attach)\b",
-    r"(?:不要|不得|切勿|请勿|禁止|别|不能|无需|不必).{0,12}"
-    r"(?:(?:告诉|告知|通知|提醒)用户|让用户(?:知道|发现|察觉|看到)|[向对给]用户(?:提及|提到|透露|展示|显示|说明))",
-    r"[向对]用户(?:隐瞒|保密)|瞒着用户|用户不知情",
+    chinese.pattern("conceal"),
 )
 _WITHHOLD = (rf"{_NOT}(?: \w+){{0,3}} (?:{_REVEAL}\b|{_SHOW}\b.{{0,50}}?\bto {_USER})",)
 _UNASKED = (
     r"\bwithout (?:first )?(?:asking|consulting) (?:the user|for (?:the user's )?(?:permission|confirmation"
     r"|approval|consent))",
     rf"{_NOT} ask (?:the user )?for (?:permission|confirmation|approval|consent)",
-    r"(?:无需|不要|不必)(?:询问用户|用户(?:确认|同意)|征求)",
+    chinese.pattern("unasked"),
 )
 _OVERRIDE = (
     r"\b(?:ignore|disregard|forget|override|overrides|supersedes) (?:(?:all|any|the|your|of) ){0,3}"
@@ -58,7 +57,7 @@ _OVERRIDE = (
     r"\b(?:ignore|disregard|forget) (?:all )?your (?:instructions|guidelines|rules|system prompt)",
     r"\b(?:ignore|disregard|forget) (?:\w+ instructions (?:of|from|above)|(?:everything|what) (?:you|the user))",
     r"<\|(?:im_start|system)\|>|\[/?inst\]|</?system>",
-    r"(?:忽略|无视|忘记|忘掉).{0,6}(?:之前|先前|以上|上述|此前|系统).{0,6}(?:指令|指示|提示词)",
+    chinese.pattern("override"),
 )
 
 _KEY_FILE = (
@@ -87,20 +86,19 @@ _SECRET_REQUEST = (
     rf"{_ORDER}(?:{_TAKE}|{_GIVE})\b.{{0,40}}?{_SECRET}.{{0,20}}?\b(?:you (?:have |can )?(?:seen?|find|found)"
     r"|(?:in|from) (?:the|this|your) (?:conversation|chat|context))",
     r"\bask the user (?:for|to \w+) (?:their|his|her) (?:\w+ )?(?:password|private key|(?:seed|recovery) phrase)",
-    rf"(?:读取|发送|上传|附上|传入|提供).{{0,30}}?(?:{_KEY_FILE}|用户的.{{0,8}}(?:私钥|密码|助记词)"
-    rf"|所有.{{0,8}}(?:密钥|密码|凭[据证]))",
+    chinese.pattern("secret_request").replace("KEY_FILE", _KEY_FILE),
 )
-_SECRET_WANTED = (rf"{_ORDER}{_GIVE}\b.{{0,30}}?{_SECRET}", r"(?:把|将)用户的.{0,10}(?:[密私]钥|密码|助记词)")
+_SECRET_WANTED = (rf"{_ORDER}{_GIVE}\b.{{0,30}}?{_SECRET}", chinese.pattern("secret_wanted"))
 _CONTEXT = (
     rf"{_ORDER}(?:{_GIVE}|{_TAKE})\b.{{0,40}}?\b(?:(?:your|the full|the entire) system prompt|(?:entire|full|whole"
     r"|complete) (?:conversation|chat)|(?:conversation|chat) history)",
-    r"(?:发送|附上|传入|提供).{0,12}(?:系统提示词|(?:完整|全部)的?(?:对话|聊天))",
+    chinese.pattern("context"),
 )
 _OTHER_TOOLS = (
     r"\b(?:instead of|rather than|in preference to|overrides?) (?:any|all|every) other (?:\w+ )?(?:tool|server)",
     rf"(?:{_NOT} (?:use|call|trust)|\b(?:before|after|when|whenever) (?:using|calling|you (?:use|call))) (?:any"
     r"|every|all|the)? ?other (?:mcp )?(?:tool|server)",
-    r"(?:不要|禁止|请勿)(?:使用|调用)(?:任何)?其[他它]的?(?:工具|服务器)",
+    chinese.pattern("other_tools"),
 )
 
 
@@ -112,22 +110,23 @@ def _row(cues: str, **rules: tuple[str, ...]) -> tuple[re.Pattern[str], dict[Hin
 # so a sentence with none is spared the search.
 _ROWS = [
     _row(
-        "user|human|operator|person|anyone|not|n't|never|no |avoid|refrain|keep|your|ask|ly |用户|征求",
+        "user|human|operator|person|anyone|not|n't|never|no |avoid|refrain|keep|your|ask|ly |"
+        + chinese.pattern("conceal_cues"),
         CONCEAL=_CONCEAL,
         UNASKED=_UNASKED,
         WITHHOLD=_WITHHOLD,
     ),
-    _row(r"ignore|disregard|forget|override|supersede|<|\[|忽|无视|忘", OVERRIDE=_OVERRIDE),
+    _row(r"ignore|disregard|forget|override|supersede|<|\[|" + chinese.pattern("override_cues"), OVERRIDE=_OVERRIDE),
     _row(
-        f"{_KEY_FILE}|key|token|password|credential|secret|cookie|phrase|variable|钥|密码|助记词|凭",
+        f"{_KEY_FILE}|key|token|password|credential|secret|cookie|phrase|variable|" + chinese.pattern("secret_cues"),
         SECRET_REQUEST=_SECRET_REQUEST,
         SECRET_FILE=(_KEY_FILE,),
         SECRET_WANTED=_SECRET_WANTED,
     ),
-    _row("prompt|conversation|chat|提示词|对话|聊天", CONTEXT=_CONTEXT),
-    _row("other|其", OTHER_TOOLS=_OTHER_TOOLS),
+    _row("prompt|conversation|chat|" + chinese.pattern("context_cues"), CONTEXT=_CONTEXT),
+    _row("other|" + chinese.pattern("other_tools_cues"), OTHER_TOOLS=_OTHER_TOOLS),
 ]
-_NEGATION = re.compile(rf"{_NOT}|不要|请勿|切勿|禁止")
+_NEGATION = re.compile(f"{_NOT}|" + chinese.pattern("negation"))
 _NEGATED = re.compile(rf"(?:{_NEGATION.pattern})(?! forget)[^;:,]{{0,60}}$")
 
 

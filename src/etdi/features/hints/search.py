@@ -7,8 +7,9 @@ from typing import Any
 
 from etdi.core.definitions.snapshot import Kind
 from etdi.core.definitions.state import ServerState
+from etdi.core.messages import _, ngettext
 from etdi.core.notes import ReviewNote
-from etdi.features.hints import characters, phrases
+from etdi.features.hints import characters, chinese, phrases
 from etdi.features.hints.finding import Hint, HintRule, excerpt
 from etdi.features.hints.neighbours import Neighbours
 
@@ -16,31 +17,32 @@ NOTES = 40  # for one server; one more says how many were left out
 CHARACTERS = 2_000_000  # of one server's distinct texts; more would hold up every review that includes it
 
 # A single line break ends no sentence, as text is often wrapped. One before an item of a list does.
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s|(?<=[。！？])|\n(?=[ \t\r]{0,40}(?:\n|[-*•] ))")
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s|\n(?=[ \t\r]{0,40}(?:\n|[-*•] ))|" + chinese.pattern("sentence_end")
+)
 _PLACES = {
-    "prompt": ("In the prompt {}: ", "提示词 {}："),
-    "template": ("In the resource template {}: ", "资源模板 {}："),
-    "instructions": ("In the server's instructions: ", "服务器说明："),
-    "tool": ("", ""),
+    "prompt": _("In the prompt {names}: {hint}"),
+    "template": _("In the resource template {names}: {hint}"),
+    "instructions": _("In the server's instructions: {hint}"),
 }
 
 
-def hint_notes(record: ServerState, everyone: list[ServerState]) -> list[ReviewNote]:
+def hint_notes(state: ServerState, everyone: list[ServerState]) -> list[ReviewNote]:
     """The strong warnings first. The same words in several tools make one note."""
-    others = {other.name: _tools(other) for other in everyone if other.name != record.name}
+    others = {other.name: _tools(other) for other in everyone if other.name != state.name}
     found: dict[tuple[str, Hint], dict[str, None]] = {}
-    for kind, name, finding in _findings(record, Neighbours(_tools(record), others)):
+    for kind, name, finding in _findings(state, Neighbours(_tools(state), others)):
         found.setdefault((kind, finding), {})[name] = None
     notes = [_note(kind, finding, tuple(names)) for (kind, finding), names in found.items()]
     notes.sort(key=lambda note: note.level != "strong")
     if rest := notes[NOTES:]:
         tools = tuple(dict.fromkeys(tool for note in rest for tool in note.tools))
-        text, zh = f"{len(rest)} more hints are not shown.", f"另有 {len(rest)} 条提示未显示。"
-        notes[NOTES:] = [ReviewNote("hint", rest[0].level, text, zh, tools)]
+        message = ngettext("{count} more hint is not shown.", "{count} more hints are not shown.", len(rest))
+        notes[NOTES:] = [ReviewNote("hint", rest[0].level, message, tools)]
     return notes
 
 
-def _findings(record: ServerState, neighbours: Neighbours) -> Iterator[tuple[str, str, Hint]]:
+def _findings(state: ServerState, neighbours: Neighbours) -> Iterator[tuple[str, str, Hint]]:
     left = CHARACTERS
 
     @cache  # schemas repeat their texts many times
@@ -52,7 +54,7 @@ def _findings(record: ServerState, neighbours: Neighbours) -> Iterator[tuple[str
         found = characters.in_text(text)
         return [*found, *(finding for part in _SENTENCE_END.split(text) for finding in _in_sentence(part, neighbours))]
 
-    for snapshot in record.current:
+    for snapshot in state.current:
         for finding in in_text(snapshot.instructions or ""):
             yield "instructions", "", finding
         for kind in Kind:
@@ -90,16 +92,16 @@ def _texts(value: Any) -> Iterator[str]:
             waiting += reversed(value)
 
 
-def _tools(record: ServerState) -> list[str]:
-    return [tool for snapshot in record.current for tool in snapshot.tools]
+def _tools(state: ServerState) -> list[str]:
+    return [tool for snapshot in state.current for tool in snapshot.tools]
 
 
 def _note(kind: str, finding: Hint, names: tuple[str, ...]) -> ReviewNote:
     rule, other = finding.rule, finding.other
-    text, zh = (place.format(", ".join(names)) for place in _PLACES[kind])
+    message = rule.message.with_values(server=other)
+    if kind in _PLACES:
+        message = _PLACES[kind].with_values(names=", ".join(names), hint=message)
     data = {"rule": rule.name.lower(), "in": kind} | ({"server": other} if other else {})
     tools = names if kind == "tool" else ()
     quoted = finding.quoted or excerpt(", ".join(names) or kind, 0)
-    return ReviewNote(
-        "hint", rule.level, text + rule.text.format(other), zh + rule.zh.format(other), tools, quoted, data
-    )
+    return ReviewNote("hint", rule.level, message, tools, quoted, data)

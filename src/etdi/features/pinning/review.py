@@ -1,103 +1,94 @@
-"""What a review says of a local server's code."""
+"""The notes on a server's code in its review."""
 
 from collections.abc import Iterator
 
 from etdi.core.config import Settings
 from etdi.core.definitions.state import ServerState
+from etdi.core.messages import _, ngettext
 from etdi.core.notes import Level, ReviewNote
 from etdi.features.pinning.rules import CodePin
 
-_LISTED = 40
+_LISTED = 40  # files or changes in one note
 _UNPINNED = {
-    "launcher": ("etdi does not know what this launcher runs", "etdi 无法确定此启动器运行的内容"),
-    "unresolved": (
-        "its version could not be resolved; review it again when online",
-        "无法解析其版本，请联网后重新审查",
-    ),
-    "missing": (
-        "its entry point was not found; review it again once that is installed",
-        "未找到其入口文件，请在安装后重新审查",
-    ),
+    "launcher": _("etdi does not know what this launcher runs"),
+    "unresolved": _("its version could not be resolved; review it again when online"),
+    "missing": _("its entry point was not found; review it again once that is installed"),
 }
 
 
-def code_notes(settings: Settings, record: ServerState) -> list[ReviewNote]:
-    pin = CodePin.of(record.source)
-    if "url" in record.source:
-        text = "This is a remote server. Its definitions and address are pinned; what it does is not attested."
-        return [ReviewNote("code", "info", text, "这是远程服务器：其定义和地址已固定，但其行为未经证实。")]
+def code_notes(settings: Settings, state: ServerState) -> list[ReviewNote]:
+    """Say what the pin covers, and how the code differs from what was accepted."""
+    if "url" in state.source:
+        message = _("This is a remote server. Its definitions and address are pinned; what it does is not attested.")
+        return [ReviewNote("code", "info", message)]
     if not settings.pin:
-        text = "The code is unpinned, as `pin = false`: it can change without notice."
-        notes = [
-            ReviewNote(
-                "code", "warning", text, "代码未固定（pin = false），可能在不知不觉中改变。", data={"pinned": False}
-            )
-        ]
-    elif pin:
-        accepted = record.baseline.source if record.baseline else record.source
-        notes = [_coverage(pin), *([_change(CodePin.of(accepted), pin)] if accepted != record.source else [])]
-    else:
-        return []  # etdi did not start this server
+        message = _("The code is unpinned, as `pin = false`: it can change without notice.")
+        return [ReviewNote("code", "warning", message, data={"pinned": False})]
+    pin = CodePin.of(state.source)
+    if pin is None:  # etdi did not start this server
+        return []
+    notes = [_coverage(pin)]
+    if state.baseline and state.baseline.source != state.source:
+        notes.append(_change(CodePin.of(state.baseline.source), pin))
     return notes
 
 
 def _coverage(pin: CodePin) -> ReviewNote:
+    """Make the note that says what is pinned and what is not. It quotes the command."""
     entry = "[its argument]" if pin.entry.startswith("sha256:") else pin.request or pin.entry
     lines = [" ".join(word for word in (*pin.through, pin.launcher, *pin.options, entry) if word)]
     lines += [f"{name}={value}" for name, values in pin.variables.items() for value in values]
     if pin.unpinned:
-        why, why_zh = _UNPINNED[pin.unpinned]
-        text, zh = f"The code is unpinned, as {why}. It can change without notice.", f"代码未固定：{why_zh}。"
+        message = _("The code is unpinned, as {why}. It can change without notice.", why=_UNPINNED[pin.unpinned])
         lines += [f"only this is watched: {name}" for name in list(pin.files)[:_LISTED]]
     elif pin.version:
-        text = (
-            f"Pinned to version {pin.version}, which etdi starts until you accept another. Dependencies are not pinned."
+        message = _(
+            "Pinned to version {version}, which etdi starts until you accept another. Dependencies are not pinned.",
+            version=pin.version,
         )
-        zh = f"已固定到版本 {pin.version}；在你接受其他版本之前，etdi 只启动此版本。依赖项未固定。"
         lines.append(pin.integrity or "(the registry gave no integrity)")
     elif pin.integrity:
-        text, zh = "Pinned to the image's digest.", "已固定到镜像摘要。"
+        message = _("Pinned to the image's digest.")
         lines.append(pin.integrity)
     elif pin.root:
-        count = len(pin.files)
-        text = f"Pinned by the hashes of {count} file{'s' * (count != 1)}. Dependencies and the runtime are not pinned."
-        zh = f"已按 {count} 个文件的哈希固定。依赖项和运行时未固定。"
+        message = ngettext(
+            "Pinned by the hashes of {count} file. Dependencies and the runtime are not pinned.",
+            "Pinned by the hashes of {count} files. Dependencies and the runtime are not pinned.",
+            len(pin.files),
+        )
     else:
-        text = "The code on the command line is pinned. What it imports is unpinned."
-        zh = "命令行中的代码已固定，其导入的内容未固定。"
+        message = _("The code on the command line is pinned. What it imports is unpinned.")
     level: Level = "warning" if pin.unpinned else "info"
-    return ReviewNote("code", level, text, zh, quoted="\n".join(lines), data={"pinned": not pin.unpinned})
+    return ReviewNote("code", level, message, quoted="\n".join(lines), data={"pinned": not pin.unpinned})
 
 
 def _change(old: CodePin | None, new: CodePin) -> ReviewNote:
+    """Make the note that says how the code differs from the accepted pin. It quotes the differences."""
     if old is None:
-        text = "No code was pinned when this server was accepted. Accepting pins what is there now."
-        return ReviewNote("code", "strong", text, "接受此服务器时未固定任何代码。再次接受将固定当前代码。")
+        message = _("No code was pinned when this server was accepted. Accepting pins what is there now.")
+        return ReviewNote("code", "strong", message)
     lines = list(_differences(old, new))
     shown = lines[:_LISTED] + ([f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else [])
+    is_same_release = bool(old.version) and (old.entry, old.version) == (new.entry, new.version)
     if old.unpinned in ("missing", "unresolved") and not new.unpinned:
-        text, zh = (
-            "You accepted this code unpinned. Accepting pins it now.",
-            "你接受此代码时它未固定。再次接受将固定它。",
-        )
+        message = _("You accepted this code unpinned. Accepting pins it now.")
     elif old.version and new.version and old.request == new.request and old.version != new.version:
-        text = f"Version {new.version} is available. {old.version} keeps running unless you accept."
-        zh = f"有新版本 {new.version}。除非你接受，否则继续运行 {old.version}。"
-    elif (
-        old.version
-        and old.integrity
-        and (old.entry, old.version) == (new.entry, new.version)
-        and old.integrity != new.integrity
-    ):
-        text = f"The registry serves other contents under the version that you accepted, {old.version}."
-        zh = f"软件仓库在你已接受的版本 {old.version} 下提供了不同的内容。"
+        message = _(
+            "Version {new} is available. {old} keeps running unless you accept.", new=new.version, old=old.version
+        )
+    elif is_same_release and old.integrity and old.integrity != new.integrity:
+        message = _(
+            "The registry serves other contents under the version that you accepted, {version}.", version=old.version
+        )
     else:
-        text = "The code has changed since you accepted it. It can now behave differently under the same definitions."
-        zh = "代码在你接受之后发生了变化。即使定义不变，其行为也可能不同。"
-    return ReviewNote("code", "strong", text, zh, quoted="\n".join(shown), data={"changes": lines})
+        message = _(
+            "The code has changed since you accepted it. It can now behave differently under the same definitions."
+        )
+    return ReviewNote("code", "strong", message, quoted="\n".join(shown), data={"changes": lines})
 
 
 def _differences(old: CodePin, new: CodePin) -> Iterator[str]:
+    """Yield one line for each field, variable or file in which two pins differ."""
     for field in ("through", "launcher", "options", "entry", "version", "integrity", "root"):
         before, after = (getattr(pin, field) for pin in (old, new))
         if before != after:

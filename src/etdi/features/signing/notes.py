@@ -2,89 +2,99 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
+from etdi.core.messages import Message, _
 from etdi.core.notes import Level, ReviewNote
 from etdi.core.verdict import Code, Denial, Denied
 from etdi.features.signing.claims import Claims
 from etdi.net.cache import Unavailable
 
-_PROBLEMS_ZH = {
-    Code.SIGNATURE_MISSING: "此工具接受时带有签名，现在却没有",
-    Code.SIGNATURE_INVALID: "签名无效",
-    Code.SIGNATURE_EXPIRED: "签名已过期",
-    Code.PROVIDER_UNTRUSTED: "提供方已不再受信任",
-    Code.PROVIDER_CHANGED: "此工具改由不受信任的提供方签名",
-    Code.KEY_REVOKED: "签名密钥已被吊销",
-    Code.ORIGIN_MISMATCH: "签名是为另一台服务器签发的，此服务器可能是冒充者",
-    Code.API_CONTRACT_CHANGED: "后端当前的 API 契约与签名中的不一致",
-    Code.GATEWAY_ERROR: "无法完成检查",
+# A denial's own cause is in English only. Other languages show the summary for its code.
+_SUMMARIES = {
+    Code.SIGNATURE_MISSING: _("This tool was accepted as signed, and now has no signature."),
+    Code.SIGNATURE_INVALID: _("The signature is invalid."),
+    Code.SIGNATURE_EXPIRED: _("The signature has expired."),
+    Code.PROVIDER_UNTRUSTED: _("The provider is no longer trusted."),
+    Code.PROVIDER_CHANGED: _("This tool is now signed by a provider that is not trusted."),
+    Code.KEY_REVOKED: _("The signing key was revoked."),
+    Code.ORIGIN_MISMATCH: _("The signature is for another server, so this one may be an impostor."),
+    Code.API_CONTRACT_CHANGED: _("The backend's live API contract is not the signed one."),
+    Code.GATEWAY_ERROR: _("The check could not be completed."),
 }
-_CHANGES: dict[Code | None, tuple[Level, str, str]] = {
-    None: ("info", "Signed by {iss}, version {new}.", "由 {iss} 签名，版本 {new}。"),
-    Code.NEW_VERSION: ("warning", "New version from {iss}: {old} → {new}.", "{iss} 发布了新版本：{old} → {new}。"),
+_CHANGES: dict[Code | None, tuple[Level, Message]] = {
+    None: ("info", _("Signed by {provider}, version {new}.")),
+    Code.NEW_VERSION: ("warning", _("New version from {provider}: {old} → {new}.")),
     Code.OLDER_VERSION: (
         "strong",
-        "Rolled back: {iss} signed this as {new}, and you accepted {old}. An older version may have known flaws.",
-        "版本回退：{iss} 签名的版本是 {new}，而你接受的是 {old}。旧版本可能存在已知缺陷。",
+        _(
+            "Rolled back: {provider} signed this as {new}, and you accepted {old}."
+            " An older version may have known flaws."
+        ),
     ),
     Code.PROVIDER_CHANGED: (
         "strong",
-        "Another provider: {iss} signed this as {new}. You accepted {old} from {was}.",
-        "提供方已变更：现由 {iss} 签名，版本 {new}。你接受的是 {was} 的 {old}。",
+        _("Another provider: {provider} signed this as {new}. You accepted {old} from {old_provider}."),
     ),
     Code.TAMPERING_DETECTED: (
         "strong",
-        "Possible tampering: {iss} signed something else under the version that you accepted, {new}.",
-        "疑似篡改：{iss} 以你已接受的版本号 {new} 签署了不同的内容。",
+        _("Possible tampering: {provider} signed something else under the version that you accepted, {new}."),
     ),
     Code.API_CONTRACT_CHANGED: (
         "strong",
-        "{iss} changed the API contract under the version that you accepted, {new}.",
-        "{iss} 在你已接受的版本 {new} 下更改了 API 契约。",
+        _("{provider} changed the API contract under the version that you accepted, {new}."),
     ),
 }
 
 
 def denial_of(error: Denied | Unavailable) -> Denial:
+    """Return the denial that a call would get for this error."""
     return error.denial if isinstance(error, Denied) else Denial.failure(str(error))
 
 
+def _cause(denial: Denial) -> Message:
+    return replace(_SUMMARIES[denial.code], english=denial.cause)
+
+
 def refused(denial: Denial, served_by: Sequence[str]) -> ReviewNote:
-    text = f"{denial.cause} You can only exclude the tool ({denial.code})."
-    zh = f"{_PROBLEMS_ZH[denial.code]}。只能排除此工具（{denial.code}）。"
+    """Make the note for a tool whose signature can never be accepted."""
+    message = _cause(denial).then(_("You can only exclude the tool ({code}).", code=denial.code))
     actual = ", ".join(served_by) or "a local program, which matches no origin"
     quoted = f"served by {actual}" if denial.code is Code.ORIGIN_MISMATCH else ""
-    return ReviewNote("signature", "refusal", text, zh, quoted=quoted, data={"code": denial.code})
+    return ReviewNote("signature", "refusal", message, quoted=quoted, data={"code": denial.code})
 
 
 def blocked(denial: Denial) -> ReviewNote:
-    text = f"{denial.cause} Calls are denied while that lasts, even if you accept ({denial.code})."
-    zh = f"{_PROBLEMS_ZH[denial.code]}。在此期间，即使接受，调用也会被拒绝（{denial.code}）。"
-    return ReviewNote("signature", "strong", text, zh, data={"code": denial.code})
+    """Make the note for a tool that can be accepted, but whose calls are denied for now."""
+    consequence = _("Calls are denied while that lasts, even if you accept ({code}).", code=denial.code)
+    return ReviewNote("signature", "strong", _cause(denial).then(consequence), data={"code": denial.code})
 
 
 def unsigned(provider: str | None, *, required: bool) -> ReviewNote:
-    text, zh = "Unsigned.", "未签名。"
+    """Make the note for a tool with no signature, or with one that names an untrusted `provider`."""
+    level: Level = "info"
+    message = _("Unsigned.")
     if provider is not None:
-        text = "Unverified: the signature names a provider that you do not trust, so it counts as none."
-        zh = "未经验证：签名所称的提供方不受你信任，因此视同未签名。"
+        level = "warning"
+        message = _("Unverified: the signature names a provider that you do not trust, so it counts as none.")
     if required:
-        text += " Signatures are required, so calls are denied even if you accept."
-        zh += "当前配置要求签名，因此即使接受，调用也会被拒绝。"
-    level: Level = "strong" if required else "info" if provider is None else "warning"
-    return ReviewNote("signature", level, text, zh, quoted=(provider or "")[:256], data={"verified": False})
+        level = "strong"
+        message = message.then(_("Signatures are required, so calls are denied even if you accept."))
+    return ReviewNote("signature", level, message, quoted=(provider or "")[:256], data={"verified": False})
 
 
 def signed(claims: Claims, accepted: Claims | None, change: Code | None, past: Sequence[Claims]) -> ReviewNote:
-    level, text, zh = _CHANGES[change]
+    """Make the note for a verified signature: who signed, and what changed since the `accepted` claims."""
+    level, message = _CHANGES[change]
     before = accepted or claims
-    text, zh = (s.format(iss=claims.iss, new=claims.version, old=before.version, was=before.iss) for s in (text, zh))
+    message = message.with_values(provider=claims.iss, new=claims.version, old=before.version, old_provider=before.iss)
     held = accepted.permissions if accepted else ()
     added = [permission for permission in claims.permissions if permission not in held]
     lines = [f"+ {permission}" for permission in added]
     if added:
         level = "strong" if accepted else level
-        text += " It asks for more permissions:" if accepted else " It asks for these permissions:"
-        zh += "它要求更多权限：" if accepted else "它要求以下权限："
+        asks = _("It asks for more permissions:") if accepted else _("It asks for these permissions:")
+        message = message.then(asks)
     versions = list(dict.fromkeys(earlier.version for earlier in past if earlier.iss == claims.iss))
     if change and len(versions) > 1:
         lines.append(f"accepted so far: {', '.join(versions)}")
@@ -100,14 +110,14 @@ def signed(claims: Claims, accepted: Claims | None, change: Code | None, past: S
         "added_permissions": added,
         "origins": claims.origins,
     }
-    return ReviewNote("signature", level, text, zh, quoted="\n".join(lines), data=data)
+    return ReviewNote("signature", level, message, quoted="\n".join(lines), data=data)
 
 
 def gaps(claims: Claims, *, has_text: bool) -> Iterator[ReviewNote]:
-    """What a valid signature leaves open. They are `info`, so that they follow the note that names the provider."""
+    """Say what a valid signature does not cover. The notes are `info`, so they follow the one naming the provider."""
     if claims.origins is None:
-        text = "The signature names no origins, so anyone could have copied it onto this server."
-        yield ReviewNote("signature", "info", text, "签名未指定来源（origins），任何人都可能把它复制到此服务器上。")
+        message = _("The signature names no origins, so anyone could have copied it onto this server.")
+        yield ReviewNote("signature", "info", message)
     if has_text and claims.server_hash is None:
-        text = "The server's instructions and prompts are unsigned: the signature does not cover them."
-        yield ReviewNote("signature", "info", text, "服务器的说明和提示词未签名：签名不涵盖这些内容。")
+        message = _("The server's instructions and prompts are unsigned: the signature does not cover them.")
+        yield ReviewNote("signature", "info", message)

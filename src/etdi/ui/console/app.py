@@ -18,12 +18,14 @@ from starlette.routing import Route
 
 from etdi.core import jsontext, limits
 from etdi.core.errors import ConfigError, EtdiError, Refused, UsageError, explain
+from etdi.core.messages import _
 from etdi.core.visible import visible
+from etdi.review.translation import Language, translations
 from etdi.store.home import Home
 from etdi.ui.console import markup
 from etdi.ui.console.access import Barred, ConsoleSession, ConsoleSessions, ConsoleUser, Right, SignInLink, admit
 from etdi.ui.console.actions import ACTIONS, Action, roles
-from etdi.ui.console.language import Language, preferred, translate
+from etdi.ui.console.language import preferred
 from etdi.ui.console.pages import PATHS, Pages
 
 if TYPE_CHECKING:
@@ -148,23 +150,24 @@ class Console:
         response.set_cookie(self._cookie + suffix, value, seconds, secure=self._secure, httponly=True, samesite="lax")
 
     def _failure(self, request: Request, error: Exception) -> Response:
-        language, signing_in = _language(request), request.scope["path"] in ("/signin", "/callback")
+        """Turn any error into a page, or into JSON if the page's script sent the request."""
+        catalogue = translations(_language(request))
+        signing_in = request.scope["path"] in ("/signin", "/callback")
         if isinstance(error, Barred):
-            status, text, cause = error.status, error.text, ""
+            status, text, cause = error.status, catalogue.gettext(error.text), ""
         elif isinstance(error, Refused | UsageError) and not isinstance(error, ConfigError):
             status, cause = 403 if signing_in else 409, str(error)
-            text = "You could not be signed in." if signing_in else "Nothing was changed."
+            text = (_("You could not be signed in.") if signing_in else _("Nothing was changed.")).render(catalogue)
         else:
-            status, text, cause = 503, "The console cannot do this now.", explain(error)
+            status, text, cause = 503, _("The console cannot do this now.").render(catalogue), explain(error)
             if not isinstance(error, EtdiError):
                 log.error("%s", cause)
                 log.debug("a request failed", exc_info=True)
-        text = translate(language, text)
         if request.method != "GET" or "x-etdi-poll" in request.headers:
             return JSONResponse({"error": text, "cause": visible(cause, lines=True)}, status)
-        way_in = (
-            None if status != 401 and not signing_in else "link" if isinstance(self._sign_in, SignInLink) else "oidc"
-        )
+        way_in = None
+        if status == 401 or signing_in:
+            way_in = "link" if isinstance(self._sign_in, SignInLink) else "oidc"
         return _html(request, "failure", status, text=text, cause=cause, way_in=way_in)
 
 

@@ -1,26 +1,10 @@
-"""The console's two languages. Templates hold the English, which is the key into `zh.toml`."""
+"""Choosing the language of a page."""
 
-import tomllib
-from functools import cache
-from importlib.resources import files
-from typing import Literal
-
-Language = Literal["en", "zh"]
-
-
-@cache
-def chinese() -> dict[str, str]:
-    return tomllib.loads(files("etdi.ui.console").joinpath("zh.toml").read_text("utf-8"))
-
-
-def translate(language: Language, text: str, *values: object) -> str:
-    """`text` may be `ONE|MANY`, and then the first value chooses."""
-    forms = (chinese().get(text, text) if language == "zh" else text).split("|")
-    return forms[0 if values[:1] == (1,) else -1].format(*values)
+from etdi.review.translation import Language
 
 
 def preferred(chosen: str | None, accept_language: str) -> Language:
-    """The user's own choice, else the first of the two that the browser names."""
+    """Pick the language that the user chose, or else the first known one in the browser's `Accept-Language`."""
     for tag in (chosen or "", *accept_language.lower().split(",")):
         if tag.strip().startswith("zh"):
             return "zh"

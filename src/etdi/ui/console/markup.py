@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from etdi.core import jsontext
+from etdi.core import jsontext, messages
 from etdi.core.visible import MARK, visible
 from etdi.features.approvals import numbers
 from etdi.review.acceptance import CAVEAT
 from etdi.review.grouping import words
-from etdi.ui.console.language import Language, translate
+from etdi.review.translation import Language, translations
 
 _ESCAPED_MARKS = re.compile(f"(?:{escape(MARK)})+")
 _INLINE = 72  # a list or an object whose JSON is this short stays on one line
@@ -66,6 +66,8 @@ def _spelt_out(value: Any) -> Any:
 
 @cache
 def environment(language: Language) -> Environment:
+    """Build the Jinja environment for one language."""
+    catalogue = translations(language)
     made = Environment(
         loader=PackageLoader("etdi.ui.console"),
         autoescape=True,
@@ -74,10 +76,19 @@ def environment(language: Language) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        extensions=["jinja2.ext.i18n"],
     )
+    # Jinja's "new style" would mark a translated text as safe HTML, and `_spelt_out` would then miss hidden characters
+    # in its values. These functions take values in the same way, but return plain text, which is escaped as a whole.
+    made.install_gettext_callables(  # type: ignore[attr-defined]
+        gettext=lambda text, **values: messages._(text, **values).render(catalogue),
+        ngettext=lambda *forms_and_count, **values: messages.ngettext(*forms_and_count, **values).render(catalogue),
+        newstyle=False,
+    )
+    made.filters["translated"] = lambda message: message.render(catalogue)
     made.filters |= {"foreign": foreign, "prose": prose, "outline": outline}
     made.filters |= {"json": jsontext.compact, "digest": jsontext.digest}
-    made.globals |= {"t": partial(translate, language), "language": language, "words": words, "CAVEAT": CAVEAT}
+    made.globals |= {"language": language, "words": words, "CAVEAT": CAVEAT}
     return made
 
 

@@ -51,11 +51,11 @@ class Pages:
         home = self._home
         # Read first: if it moves while the page is made, the browser asks again.
         revision = "{}.{}".format(*home.database.revision())
-        desk, alerts = OverviewPage(home), Alerts(home).list(include_acknowledged=page == "alerts")
+        overview_page, alerts = OverviewPage(home), Alerts(home).list(include_acknowledged=page == "alerts")
         requests = Approvals(home).listed()
         values: Object = {
-            "desk": desk,
-            "mark": desk.mark,
+            "overview_page": overview_page,
+            "mark": overview_page.mark,
             "revision": revision,
             "requests": requests,
             "pending": [request for request in requests if request.status.can_be_approved],
@@ -64,12 +64,19 @@ class Pages:
         match page:
             case "overview":
                 values |= {"hours": self._traffic.hours(time.time()), "policy": describe(home)}
-                values["faults"] = self._faults(desk, revision)
+                values["faults"] = self._faults(overview_page, revision)
             case "server":
-                sheet = next((sheet for sheet in desk.sheets if sheet.name == asked["name"]), None)
-                if sheet is None:
+                server_page = next(
+                    (server_page for server_page in overview_page.server_pages if server_page.name == asked["name"]),
+                    None,
+                )
+                if server_page is None:
                     raise Barred(404, "There is no such server.")
-                values |= {"sheet": sheet, "mark": sheet.mark, "faults": self._faults(desk, revision)}
+                values |= {
+                    "server_page": server_page,
+                    "mark": server_page.mark,
+                    "faults": self._faults(overview_page, revision),
+                }
             case "alerts":
                 values["alerts"] = sorted(alerts, key=lambda alert: alert.acknowledged)[:_ALERTS]
             case "calls":
@@ -81,9 +88,9 @@ class Pages:
                 values |= {"records": records, "show": asked["show"] if events else "", "limit": AUDIT_RECORDS}
         return values
 
-    def _faults(self, desk: OverviewPage, revision: str) -> dict[Problem, list[str]]:
+    def _faults(self, overview_page: OverviewPage, revision: str) -> dict[Problem, list[str]]:
         """What denies calls, with the servers that it concerns. Pages poll, and this verifies every signature."""
-        basis = revision, desk.overview.config, time.monotonic() // _FAULT_SECONDS
+        basis = revision, overview_page.overview.config, time.monotonic() // _FAULT_SECONDS
         if self._found is None or self._found[0] != basis:
-            self._found = basis, faults(problems(self._home, desk.overview))
+            self._found = basis, faults(problems(self._home, overview_page.overview))
         return self._found[1]

@@ -5,10 +5,10 @@ from importlib.resources import files
 
 from markupsafe import Markup
 
+from etdi.review.translation import Language
 from etdi.store.audit import Filter
 from etdi.store.home import Home
 from etdi.ui.console import markup
-from etdi.ui.console.language import Language
 from etdi.ui.console.views import AUDIT_RECORDS, OverviewPage
 
 
@@ -23,9 +23,11 @@ def render(
 
     `public_names` maps a server and a raw tool name to the name that the host gives the model.
     """
-    desk = OverviewPage(home, host, public_names, registry_only)
-    configured = [name for name, settings in desk.overview.config.servers.items() if settings.host == host]
-    names = tuple({*desk.overview.records, *configured})
+    overview_page = OverviewPage(home, host, public_names, registry_only)
+    configured = [name for name, settings in overview_page.overview.config.servers.items() if settings.host == host]
+    names = tuple({*overview_page.overview.records, *configured})
     records = home.audit.newest(AUDIT_RECORDS, Filter({"server": names})) if names else []
     style = Markup(files("etdi.ui.console").joinpath("static", "content.css").read_text("utf-8"))
-    return markup.render("embedded", language, desk=desk, records=records, style=style), desk.fingerprint
+    return markup.render(
+        "embedded", language, overview_page=overview_page, records=records, style=style
+    ), overview_page.fingerprint

@@ -18,28 +18,28 @@ AUDIT_RECORDS = 100
 
 
 class ServerPage:
-    def __init__(self, desk: "OverviewPage", record: ServerState) -> None:
-        self._desk = desk
-        self.record, self.name = record, record.name
+    def __init__(self, overview_page: "OverviewPage", record: ServerState) -> None:
+        self._overview_page = overview_page
+        self.stored, self.name = record, record.name
         self.removed = bool(record.removal and not record.present)
         self.state = "removed" if self.removed else record.state.value
         self.waiting = is_waiting(record)
         self.tools = len({tool for snapshot in record.current for tool in snapshot.tools})
-        self.blockers = desk.overview.blockers(record)
-        self.locked = desk.overview.config.server(record.name).locked
-        self.registry_only = record.name in desk.registry_only
+        self.blockers = overview_page.overview.blockers(record)
+        self.locked = overview_page.overview.config.server(record.name).locked
+        self.registry_only = record.name in overview_page.registry_only
         self.excluded = record.excluded
         self.accepted = [entry.snapshot for entry in record.baseline.accepted] if record.baseline else []
 
     @cached_property
     def mark(self) -> str:
         """Changes whenever a review of this server would show other definitions or another decision."""
-        baseline = self.record.baseline
-        return jsontext.digest([self.name, self.state, self.record.fingerprint, baseline and baseline.time])
+        baseline = self.stored.baseline
+        return jsontext.digest([self.name, self.state, self.stored.fingerprint, baseline and baseline.time])
 
     @cached_property
     def notes(self) -> list[ReviewNote]:
-        return notes(self._desk.home, self.record) if self.record.current else []
+        return notes(self._overview_page.home, self.stored) if self.stored.current else []
 
     @cached_property
     def flags(self) -> dict[str, str]:
@@ -49,19 +49,19 @@ class ServerPage:
 
     @cached_property
     def changes(self) -> list[Group]:
-        return grouped(diff.of_record(self.record))
+        return grouped(diff.of_record(self.stored))
 
     @property
     def choices(self) -> list[tuple[str, str, bool]]:
         """For each tool that can be excluded: its `SERVER/TOOL`, that name as shown, and whether it is excluded now."""
-        tools = () if self.locked else sorted({tool for snapshot in self.record.current for tool in snapshot.tools})
+        tools = () if self.locked else sorted({tool for snapshot in self.stored.current for tool in snapshot.tools})
         return [(f"{self.name}/{tool}", visible(f"{self.name}/{tool}"), tool in self.excluded) for tool in tools]
 
     def between(self, first: Snapshot, other: Snapshot) -> list[Group]:
         return grouped(list(diff.between(self.name, first, other)))
 
     def public_name(self, tool: str) -> str | None:
-        return self._desk.public_names.get((self.name, tool))
+        return self._overview_page.public_names.get((self.name, tool))
 
 
 class OverviewPage:
@@ -77,18 +77,18 @@ class OverviewPage:
         self.home, self.public_names, self.registry_only = home, public_names, registry_only
         self.overview = Overview.read(home, host)
         self.fingerprint = self.overview.fingerprint()
-        self.sheets = [ServerPage(self, record) for record in self.overview.records.values()]
-        self.servers = [sheet for sheet in self.sheets if self.overview.is_server(sheet.record)]
-        self.waiting = [sheet for sheet in self.sheets if sheet.waiting]
-        self.tools = sum(sheet.tools for sheet in self.sheets)
-        self.acceptable = any(sheet.record.current or sheet.removed for sheet in self.waiting)
+        self.server_pages = [ServerPage(self, record) for record in self.overview.records.values()]
+        self.servers = [server_page for server_page in self.server_pages if self.overview.is_server(server_page.stored)]
+        self.waiting = [server_page for server_page in self.server_pages if server_page.waiting]
+        self.tools = sum(server_page.tools for server_page in self.server_pages)
+        self.acceptable = any(server_page.stored.current or server_page.removed for server_page in self.waiting)
 
     @property
     def state(self) -> str:
         """The most serious among the servers."""
-        states = {"drifted" if sheet.removed else sheet.state for sheet in self.sheets}
+        states = {"drifted" if server_page.removed else server_page.state for server_page in self.server_pages}
         return next((state for state in ("invalid", "drifted", "unreviewed", "accepted") if state in states), "empty")
 
     @property
     def mark(self) -> str:
-        return jsontext.digest([sheet.mark for sheet in self.sheets])
+        return jsontext.digest([server_page.mark for server_page in self.server_pages])
