@@ -12,6 +12,7 @@ from etdi.features.approvals import prompt
 from etdi.features.approvals.requests import Pending
 from etdi.review.acceptance import CAVEAT
 from etdi.review.notes import notes
+from etdi.review.translation import note_as_json
 from etdi.store.home import Home
 
 
@@ -48,7 +49,7 @@ def review_of(home: Home, state: ServerState) -> Review:
         sides = {"old": change.old, "new": change.new}
         lines += [f"  {side}: {visible_json(value)}" for side, value in sides.items() if value is not None]
     text = "\n".join([*lines, CAVEAT])
-    return Review(state.name, state.fingerprint, list(map(asdict, changes)), list(map(asdict, found)), text)
+    return Review(state.name, state.fingerprint, list(map(asdict, changes)), list(map(note_as_json, found)), text)
 
 
 def approval_of(pending: Pending) -> Approval:

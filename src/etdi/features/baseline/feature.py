@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from etdi.core.definitions.comparison import Comparison
+from etdi.core.messages import _
 from etdi.core.notes import Problem, ReviewNote
 from etdi.core.verdict import Code, Denied
 from etdi.features.baseline.rules import denial_of
@@ -27,9 +28,8 @@ class BaselineCheck(Feature):
     def notes(self, server: ServerUnderReview) -> Iterator[ReviewNote]:
         ambiguous = tuple(dict.fromkeys(tool for snapshot in server.state.current for tool in snapshot.ambiguous))
         if ambiguous:
-            text = "The server lists two different tools under each of these names. They stay hidden and denied."
-            zh = "服务器在这些名称下各列出了两个不同的工具。它们会保持隐藏并被拒绝。"
-            yield ReviewNote("definition", "warning", text, zh, ambiguous)
+            message = _("The server lists two different tools under each of these names. They stay hidden and denied.")
+            yield ReviewNote("definition", "warning", message, ambiguous)
 
 
 FEATURE = BaselineCheck

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from etdi.core.definitions.comparison import Comparison
+from etdi.core.messages import _
 from etdi.core.notes import Finding, Problem, ReviewNote
 from etdi.core.verdict import Code
 from etdi.features.pinning.commands import program_name
@@ -40,20 +41,18 @@ class Sandboxing(Feature):
         settings = server.settings
         permissions = [*settings.permissions, *proposal.signed(self.home, server.state)]
         if settings.sandbox:
-            text, zh = "It runs in a sandbox, with its own code and a private temporary folder.", "它在沙箱中运行。"
+            message = _("It runs in a sandbox, with its own code and a private temporary folder.")
+            limits = _("It may only: {grants}.")
         elif pin and program_name(pin.launcher) in ("docker", "podman", "nerdctl"):
-            return ReviewNote(
-                "sandbox", "info", "Its container's options decide what it can reach.", "其权限由容器选项决定。"
-            )
+            return ReviewNote("sandbox", "info", _("Its container's options decide what it can reach."))
         else:
             permissions += proposal.from_target(proposal.known_target(self.home, server.name))
             command = shlex.join(["etdi", "sandbox", server.name])
-            text = f"It runs with all your rights. `{command}` would confine it."
-            zh = f"它以你的全部权限运行。可用 `{command}` 加以限制。"
+            message = _("It runs with all your rights. `{command}` would confine it.", command=command)
+            limits = _("It could then only: {grants}.")
         if words := Grants.of(permissions).in_words():
-            text += f" It {'may' if settings.sandbox else 'could then'} only: {'; '.join(en for en, _ in words)}."
-            zh += f"在沙箱中，它只能：{'；'.join(chinese for _, chinese in words)}。"
-        return ReviewNote("sandbox", "info", text, zh, data={"sandbox": settings.sandbox, "permissions": permissions})
+            message = message.then(limits.with_values(grants=tuple(words)))
+        return ReviewNote("sandbox", "info", message, data={"sandbox": settings.sandbox, "permissions": permissions})
 
     def problems(self, server: ServerContext, comparisons: list[Comparison]) -> Iterator[Problem]:
         if server.settings.sandbox:

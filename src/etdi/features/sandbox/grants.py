@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from etdi.core.definitions.permissions import Files, Network, Variable, parse
+from etdi.core.messages import Message, _
 
 _LOOPBACK = ("127.0.0.1", "localhost")
 
@@ -40,21 +41,19 @@ class Grants(Struct, frozen=True):
         local = (item for item in self.hosts if item.host in _LOOPBACK)
         return {item.port: item.host for item in local if item.port and item.port >= 1024}
 
-    def in_words(self) -> list[tuple[str, str]]:
-        """Each grant in English and in Chinese."""
+    def in_words(self) -> list[Message]:
+        """Describe each grant, for a person."""
         words = [
-            (f"read {item.path}", f"读取 {item.path}")
-            if item.access == "read"
-            else (f"read and change {item.path}", f"读取和修改 {item.path}")
+            _("read {path}", path=item.path) if item.access == "read" else _("read and change {path}", path=item.path)
             for item in self.files
         ]
         words += [
-            (f"connect to {item.host}, port {item.port}", f"连接 {item.host} 的 {item.port} 端口")
+            _("connect to {host}, port {port}", host=item.host, port=item.port)
             if item.port
-            else (f"connect to {item.host}, any port", f"连接 {item.host} 的任意端口")
+            else _("connect to {host}, any port", host=item.host)
             for item in self.hosts
         ]
-        return words + [(f"see the variable {name}", f"读取环境变量 {name}") for name in self.variables]
+        return words + [_("see the variable {name}", name=name) for name in self.variables]
 
 
 def allowing(host: str, port: object) -> str | None:

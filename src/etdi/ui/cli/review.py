@@ -18,6 +18,7 @@ from etdi.entrances import capture
 from etdi.review import acceptance
 from etdi.review.notes import notes
 from etdi.review.overview import Overview, is_waiting
+from etdi.review.translation import note_as_json
 from etdi.store.home import Home
 from etdi.transports.target import Target
 from etdi.ui import terminal
@@ -152,7 +153,7 @@ def _as_json(home: Home, name: str | None) -> Object:
         {
             **overview.summary(state),
             "source": state.source,
-            "notes": notes(home, state),
+            "notes": [note_as_json(note) for note in notes(home, state)],
             "definitions": [snapshot.document for snapshot in state.current],
             "changes": diff.of_record(state),
         }

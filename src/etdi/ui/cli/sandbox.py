@@ -75,7 +75,7 @@ def offer(
 
     click.echo(f"In its sandbox, {name} may:\n  run its own code, and use a private temporary folder")
     for granted, whence in ((own, ""), (signed, " (by its signature, once you accept that)")):
-        for words, _ in Grants.of(granted).in_words():
+        for words in (grant.render() for grant in Grants.of(granted).in_words()):
             click.echo(f"  {visible(words)}{whence}")
     for what, fix in engines.lacking(Grants.of([*own, *signed]), channel=has_channel(home)):
         click.secho(f"It will not start without {what}: {fix}", fg="yellow")
