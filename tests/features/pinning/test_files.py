@@ -8,9 +8,10 @@ import sysconfig
 import pytest
 
 from etdi.core.errors import UsageError
+from etdi.entrances.routes import find_route
 from etdi.features.pinning import tree
-from etdi.features.pinning.local import plan_local
 from etdi.features.pinning.rules import CodePin, settle
+from etdi.gate.pipeline import Features
 from etdi.store.home import Home
 from etdi.transports.target import Target
 from support import needs
@@ -19,7 +20,7 @@ from support import needs
 @pytest.fixture
 def plan(world):
     home = Home(world.home)
-    yield lambda *words: plan_local(home, "demo", Target(words, cwd=str(world.folder)), print, review=False)
+    yield lambda *words: find_route(Features(home), "demo", Target(words, cwd=str(world.folder)), print).running
     home.close()
 
 

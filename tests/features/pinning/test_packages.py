@@ -8,8 +8,9 @@ from contextlib import closing
 import pytest
 
 from etdi.core.definitions.snapshot import Snapshot
-from etdi.features.pinning.local import plan_local
+from etdi.entrances.routes import find_route
 from etdi.features.signing.manifest import dump
+from etdi.gate.pipeline import Features
 from etdi.store.home import Home
 from etdi.transports.target import Target
 from support import needs
@@ -52,7 +53,7 @@ def test_other_contents_under_the_accepted_version_are_not_started(world, npm):
 def test_a_registry_that_does_not_answer_pins_only_a_given_version(world, npm, spec):
     npm.files.clear()
     with closing(Home(world.home)) as home:
-        planned = plan_local(home, "demo", Target(("npx", spec)), print, review=False)
+        planned = find_route(Features(home), "demo", Target(("npx", spec)), print).running
     assert planned.source.get("unpinned") == (None if "@" in spec else "unresolved")
     assert planned.served_by == (f"pkg:npm/{spec}",)
 

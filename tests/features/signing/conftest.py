@@ -33,8 +33,8 @@ def judge(home):
     def judge(tool, served_by=(), **text):
         try:
             verifier.refresh()
-            standing = Comparison(None, current=Snapshot({tool["name"]: tool}, **text))
-            return "signed" if verifier.check(tool["name"], standing, served_by) else "unsigned"
+            comparison = Comparison(None, current=Snapshot({tool["name"]: tool}, **text))
+            return "signed" if verifier.check(tool["name"], comparison, served_by) else "unsigned"
         except Denied as denied:
             return f"{denied.denial.code}: {denied.denial.reason}"
         except EtdiError as error:

@@ -144,14 +144,15 @@ def test_an_origin_that_no_server_could_match_is_not_signed():
     assert not any(map(origins.is_origin, never.split()))
 
 
-def test_a_gateway_with_no_signed_tool_imports_none_of_this(world):
-    server, imports = world.accepted(), world.folder / "imports"
+@pytest.mark.parametrize("is_signed", [False, True])
+def test_a_gateway_imports_the_verifier_only_for_a_signed_tool(world, acme, is_signed):
+    server, imports = world.accepted(tools=[acme.sign() if is_signed else tool()]), world.folder / "imports"
     command = [sys.executable, "-X", "importtime", "-m", "etdi", *world.command[1:], "run", "demo", "--"]
     with imports.open("wb") as stderr:
         host = world.host([*command, *server.command], stderr=stderr).greet()
         host.call()
         host.close()
-    loaded = imports.read_text()
+    loaded = {line.rpartition("|")[2].strip() for line in imports.read_text().splitlines()}
+    costly = {"etdi.features.signing.verifier", "cryptography", "joserfc"}
     assert len(server.calls) == 1
-    assert "etdi.gate" in loaded
-    assert not [name for name in ("etdi.signing", "cryptography", "joserfc", "etdi.middleware") if name in loaded]
+    assert costly & loaded == (costly if is_signed else set())
