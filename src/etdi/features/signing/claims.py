@@ -1,4 +1,4 @@
-"""What a provider says of a tool."""
+"""The payload of a tool's signature."""
 
 import re
 from functools import cached_property
@@ -14,6 +14,11 @@ Hash = Annotated[str, Meta(pattern=r"^sha256-[A-Za-z0-9_-]{43}\Z")]
 
 
 class Claims(Struct, frozen=True, dict=True, kw_only=True, omit_defaults=True):
+    """What a provider states about one tool. `iss` is the provider, and `sub` the tool's name.
+
+    The field names are those of `docs/signature-format.md`, and are also stored in the version history.
+    """
+
     iss: Name
     sub: Name
     version: Name
@@ -42,7 +47,7 @@ class Claims(Struct, frozen=True, dict=True, kw_only=True, omit_defaults=True):
 
     @cached_property
     def terms(self) -> tuple[object, ...]:
-        """What may not change under one version."""
+        """The claims that may not change without a new version. The dates and the hash of the server's text may."""
         origins = None if self.origins is None else frozenset(self.origins)
         tool = self.iss, self.sub, self.version, self.content_hash
         return *tool, frozenset(self.permissions), self.api_contract_hash, origins

@@ -1,4 +1,4 @@
-"""The hash of a backend's OpenAPI document."""
+"""Hashes a backend's OpenAPI document, which a signature can cover as the tool's API contract."""
 
 import hashlib
 import json
@@ -21,10 +21,12 @@ _fetched: dict[str, tuple[bytes, str]] = {}  # by URL: the digest of the bytes, 
 
 
 class _Loader(yaml.SafeLoader):
+    """Reads YAML with the types of YAML 1.2, so that a document gives the same values as its JSON form."""
+
     yaml_implicit_resolvers: dict[Any, Any] = {}
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """A key is always text, as in `200:`."""
+        """Read every key as text, as JSON has it: `200:` is the key "200"."""
         self.flatten_mapping(node)
         return {self.construct_scalar(key): self.construct_object(value, deep) for key, value in node.value}
 
@@ -34,7 +36,7 @@ for _tag, _pattern in _SCALARS.items():
 
 
 def contract_hash(data: bytes) -> str:
-    """Equal for a document's JSON and its YAML, however they are laid out. Raises `ValueError`."""
+    """Hash an OpenAPI document. Its JSON and its YAML give the same hash, in any layout. Raises `ValueError`."""
     if len(data) > LARGEST:
         raise ValueError(f"it is larger than {LARGEST // limits.MIB} MiB")
     try:
@@ -51,7 +53,10 @@ def contract_hash(data: bytes) -> str:
 
 
 def fetch_hash(url: str) -> str:
-    """A call waits for this, and large YAML takes seconds to parse, so an unchanged document is parsed once."""
+    """Download a contract and hash it.
+
+    A call waits for this, and large YAML takes seconds to parse, so an unchanged document is parsed once.
+    """
     data = download(url)
     digest, known = hashlib.sha256(data).digest(), _fetched.get(url)
     try:
@@ -63,6 +68,7 @@ def fetch_hash(url: str) -> str:
 
 
 def _read_yaml(data: bytes) -> Any:
+    """Parse YAML, unless its aliases would expand it past the size limit."""
     loader = _Loader(data)
     root = loader.get_single_node()
     sizes: dict[int, int] = {}

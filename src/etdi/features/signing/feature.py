@@ -1,4 +1,4 @@
-"""Signatures as a feature."""
+"""Connects signatures to the gate, to reviews and to `etdi status`."""
 
 import logging
 from collections.abc import Iterator
@@ -32,12 +32,16 @@ class _OlderVersionAlert(Clearance):
 
 
 class Signing(Feature):
+    """Denies a call whose tool fails the checks in `rules.py`, and tells later features who signed the tool."""
+
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self._verifiers: dict[str, Verifier] = {}  # by server
 
     def _verifier(self, server: str) -> Verifier:
-        return self._verifiers.get(server) or self._verifiers.setdefault(server, Verifier(self.home, server))
+        if server not in self._verifiers:
+            self._verifiers.setdefault(server, Verifier(self.home, server))  # another thread may get there first
+        return self._verifiers[server]
 
     def prepare(self, server: ServerContext) -> Needs:
         self._verifier(server.name).refresh()
@@ -66,7 +70,10 @@ class Signing(Feature):
                 log.error("a change was not announced: %s", explain(error))
 
     def _applies(self, server: ServerContext) -> bool:
-        """Also where nothing on show is signed, as a tool that once was may not come back unsigned."""
+        """Whether a review must look at signatures.
+
+        It must also if no tool is signed now but one once was, since that tool may not come back unsigned.
+        """
         return server.uses_signatures or bool(history.read(self.home.database, server.name))
 
     def notes(self, server: ServerUnderReview) -> list[ReviewNote]:
@@ -85,7 +92,10 @@ class Signing(Feature):
     def problems(self, server: ServerContext, comparisons: list[Comparison]) -> Iterator[Problem]:
         if not server.uses_signatures:
             return
-        verifier, required = Verifier(self.home, server.name, hurried=True), server.settings.signatures == "required"
+        verifier, required = (
+            Verifier(self.home, server.name, allow_stale=True),
+            server.settings.signatures == "required",
+        )
         verifier.refresh()
         denied: dict[tuple[Code, str], dict[str, None]] = {}
         for comparison in comparisons:

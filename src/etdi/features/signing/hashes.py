@@ -11,7 +11,7 @@ from etdi.core.jsontext import Object
 
 
 def hash_of(value: Any) -> str:
-    """Raises `ValueError` where RFC 8785 has no form for the value."""
+    """Hash a value's canonical JSON (RFC 8785). Raises `ValueError` if it has none."""
     try:
         digest = hashlib.sha256(rfc8785.dumps(_doubles(value))).digest()
     except (ValueError, OverflowError, RecursionError):
@@ -20,11 +20,15 @@ def hash_of(value: Any) -> str:
 
 
 def content_hash(tool: Object) -> str:
+    """Hash a tool's definition, for the claim of this name."""
     return hash_of(signed_content(tool))
 
 
 def signed_content(tool: Object) -> Object:
-    """The part of a tool that is signed. It leaves out what SDKs drop or add on the way, and the signature itself."""
+    """Return the part of a tool that is signed.
+
+    It leaves out what SDKs drop or add on the way, and the signature itself.
+    """
     signed = {key: value for key, value in tool.items() if value is not None and key != "execution"}
     if isinstance(signed.get("_meta"), dict):
         meta = {key: value for key, value in signed.pop("_meta").items() if not key.startswith("etdi/")}
@@ -33,10 +37,12 @@ def signed_content(tool: Object) -> Object:
 
 
 def server_hash(snapshot: Snapshot) -> str:
+    """Hash a server's instructions and prompts, for the claim of this name."""
     return hash_of({"instructions": snapshot.instructions, "prompts": list(snapshot.prompts.values())})
 
 
 def _doubles(value: Any) -> Any:
+    """Turn large integers into doubles, as JavaScript reads them. The `rfc8785` package would refuse them."""
     if isinstance(value, dict):
         return {key: _doubles(child) for key, child in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,7 @@
-"""Every signed version of a tool that the user has accepted. Write inside the transaction that accepts or forgets."""
+"""Stores every signed version of a tool that the user has accepted.
+
+Call `extend` and `forget` inside the transaction that accepts or forgets the server.
+"""
 
 from collections.abc import Sequence
 
@@ -15,7 +18,7 @@ SCHEMA = Schema(
 
 
 def read(database: Database, server: str) -> dict[str, list[Claims]]:
-    """By tool, in the order of acceptance."""
+    """Return the accepted claims of each of a server's tools, oldest first."""
     rows = database.run(SCHEMA, "SELECT tool, history FROM versions WHERE server = ?", (server,))
     try:
         return {tool: msgspec.json.decode(text, type=list[Claims]) for tool, text in rows}
@@ -24,6 +27,7 @@ def read(database: Database, server: str) -> dict[str, list[Claims]]:
 
 
 def extend(database: Database, server: str, accepted: dict[str, list[Claims]]) -> None:
+    """Add newly accepted claims, given by tool."""
     earlier = read(database, server)
     for tool, new in accepted.items():
         database.run(
@@ -35,7 +39,10 @@ def extend(database: Database, server: str, accepted: dict[str, list[Claims]]) -
 
 
 def _merged(earlier: Sequence[Claims], new: Sequence[Claims]) -> list[Claims]:
-    """A version that is accepted again loses its former terms, so that no server can go back to them."""
+    """Append `new` to a history.
+
+    A version that is accepted again loses its former terms, so that no server can go back to them.
+    """
     replaced = {(claims.iss, claims.semver) for claims in new}
     kept = [claims for claims in earlier if (claims.iss, claims.semver) not in replaced]
     return [*kept, *{claims.terms: claims for claims in new}.values()]

@@ -27,6 +27,7 @@ _ED25519 = "1.3.101.112"  # RFC 8410
 
 @contextmanager
 def _session(module: str, token: str, pin: str) -> Iterator[Any]:
+    """Log in to a token, and turn the library's errors into messages for the user."""
     try:
         with pkcs11.lib(module).get_token(token_label=token).open(rw=True, user_pin=pin) as session:
             yield session
@@ -37,6 +38,7 @@ def _session(module: str, token: str, pin: str) -> Iterator[Any]:
 
 
 def generate(module: str, token: str, pin: str, algorithm: str, bits: int) -> tuple[PublicKey, InHsm]:
+    """Make a key pair in the module. Returns its public key, and where the private one is."""
     place = InHsm(module, token, os.urandom(16))
     options: dict[str, Any] = {
         "id": place.id,
@@ -63,6 +65,7 @@ def generate(module: str, token: str, pin: str, algorithm: str, bits: int) -> tu
 
 @contextmanager
 def opened(public: PublicKey, place: InHsm, pin: str) -> Iterator[SigningKey]:
+    """Give a key that signs inside the module, for as long as the context lasts."""
     with _session(place.module, place.token, pin) as session:
         private = session.get_key(ObjectClass.PRIVATE_KEY, id=place.id)
 

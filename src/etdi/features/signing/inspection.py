@@ -1,12 +1,14 @@
-"""`etdi verify`'s findings: a gate's checks on signatures, without those that compare with an acceptance."""
+"""The findings of `etdi verify`: the checks of `rules.py`, except the one that compares with what a user accepted."""
 
+import time
 from collections.abc import Sequence
 
 from etdi.core.definitions.snapshot import Snapshot
 from etdi.core.jsontext import Object
 from etdi.core.verdict import Code, Denial, Denied
 from etdi.features.signing import notes
-from etdi.features.signing.verifier import SignedDefinition, Verifier, check_origin, invalid, server_hash, unsigned
+from etdi.features.signing.rules import SignedDefinition, check_origin, invalid, server_hash, unsigned
+from etdi.features.signing.verifier import Verifier
 from etdi.net.cache import Unavailable
 from etdi.net.keys import PublicKey
 from etdi.store.home import Home
@@ -19,7 +21,11 @@ def inspect(
     served_by: tuple[str, ...] | None,
     contract: str | None,
 ) -> list[Object]:
-    """Without `keys`, the home's trust applies. Without `served_by` or `contract`, that is not checked."""
+    """Verify every tool in a snapshot, and return one JSON object for each.
+
+    Without `keys`, the keys that the home trusts are used. Without `served_by` the origin is not checked, and without
+    `contract`, which is a hash, the API contract is not.
+    """
     verifier, text_hash = None if keys else Verifier(home, ""), server_hash(snapshot)
 
     def check(name: str) -> Object:
@@ -32,7 +38,7 @@ def inspect(
                 key = next((key for key in keys if key.kid == signed.signature.kid), None)
                 if key is None:
                     raise ValueError("its key is not among those given")
-                claims = signed.authentic(key, text_hash)
+                claims = signed.authentic(key, text_hash, time.time())
             if signed.signature is None:
                 raise Denied(Denial(Code.SIGNATURE_MISSING, "This tool has no signature."))
             if claims is None:

@@ -32,7 +32,10 @@ Time = Annotated[datetime, Meta(tz=True)]
 
 
 class Sealed(Struct, frozen=True, tag="passphrase"):
-    """PKCS #8's own encryption, as the library writes it, would make a guess at the passphrase far cheaper."""
+    """A private key, encrypted under a passphrase with scrypt and Fernet.
+
+    PKCS #8's own encryption, as the library writes it, would make a guess at the passphrase far cheaper.
+    """
 
     salt: bytes
     key: str
@@ -57,12 +60,16 @@ def _cipher(passphrase: str, salt: bytes) -> Fernet:
 
 
 class InHsm(Struct, frozen=True, tag="pkcs11"):
+    """Where a private key is in a hardware module: the PKCS #11 library, the token's label and the key's id."""
+
     module: str
     token: str
     id: bytes
 
 
 class Published(Struct, frozen=True, omit_defaults=True):
+    """A public key of the provider, with its dates."""
+
     jwk: Object
     created: Time
     revoked: Time | None = None  # the key is not exported from this time on, which may lie ahead
@@ -81,6 +88,8 @@ class Published(Struct, frozen=True, omit_defaults=True):
 
 
 class KeyFile(Struct, frozen=True):
+    """The contents of a key file. The field names are those of its JSON."""
+
     signing_key_format: Literal[1]
     current: Published
     private: Sealed | InHsm
@@ -123,6 +132,7 @@ def _migrated(keys: KeyFile) -> KeyFile:
 
 
 def load(path: Path) -> KeyFile:
+    """Read a key file. Raises `ConfigError`."""
     try:
         return _migrated(msgspec.convert(json.loads(path.read_bytes()), KeyFile))
     except OSError as error:
@@ -133,8 +143,8 @@ def load(path: Path) -> KeyFile:
 
 
 def save(path: Path, keys: KeyFile) -> None:
-    """Readable by its owner alone, and never half written."""
-    path = path.resolve()  # or a link would be replaced, and the old private key stay where it leads
+    """Write a key file atomically, readable only by its owner."""
+    path = path.resolve()  # replacing a symbolic link would leave the old private key at its target
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     with os.fdopen(descriptor, "wb") as file:
         file.write(msgspec.json.format(msgspec.json.encode(keys)) + b"\n")

@@ -1,4 +1,4 @@
-"""A manifest: a server's definitions, each tool with its signature. It holds nothing secret."""
+"""Reads and writes a manifest: the file that holds a server's signed definitions. It holds nothing secret."""
 
 import json
 from pathlib import Path
@@ -18,6 +18,7 @@ def dump(signed: Snapshot) -> str:
 
 
 def load(path: Path) -> Snapshot:
+    """Read a manifest that `etdi sign` wrote. Raises `ConfigError`."""
     try:
         document = json.loads(path.read_bytes())
         if int(document[FORMAT]) != VERSION:
@@ -35,6 +36,9 @@ def load(path: Path) -> Snapshot:
 
 
 def with_signature(tool: Object, signed: Snapshot) -> Object:
-    """A tool that has changed gets its signature too: invalid tells a gate more than unsigned."""
+    """Add to a tool the signature that the manifest has under its name.
+
+    A tool that has changed gets it too, since an invalid signature tells a gateway more than a missing one.
+    """
     known = signed.tools.get(tool["name"])
     return {**tool, "_meta": {**meta(tool), SIGNATURE: meta(known)[SIGNATURE]}} if known else tool

@@ -1,4 +1,4 @@
-"""The keys that the user pinned or revoked. Each change is stored together with its audit record."""
+"""Stores the providers' keys that the user trusts or has revoked. Each change is committed with its audit record."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -22,10 +22,12 @@ SCHEMA = Schema(
         ),
     ),
 )
-EVERY_KEY = "*"  # the kid of a revocation of all that a provider's key set or certificates could bring
+EVERY_KEY = "*"  # as a revoked kid, it stands for every key from the provider's key set or certificates
 
 
 class TrustedKey(Struct, frozen=True, dict=True):
+    """One stored key, with the times at which it was added and revoked."""
+
     jwk: str | None  # None for a key that was revoked without ever being pinned
     added: str | None
     revoked: str | None
@@ -39,7 +41,7 @@ class TrustedKey(Struct, frozen=True, dict=True):
 
 
 def read(database: Database) -> dict[str, dict[str, TrustedKey]]:
-    """By provider and kid."""
+    """Return all stored keys, by provider and then by kid."""
     pins: dict[str, dict[str, TrustedKey]] = {}
     for provider, kid, *pin in database.run(SCHEMA, "SELECT * FROM trusted_keys ORDER BY provider, added, kid"):
         pins.setdefault(provider, {})[kid] = TrustedKey(*pin)
@@ -47,7 +49,10 @@ def read(database: Database) -> dict[str, dict[str, TrustedKey]]:
 
 
 def add(home: Home, provider: str, keys: Sequence[PublicKey], by: str | None = None) -> list[PublicKey]:
-    """Returns those of `keys` that are trusted now. A revoked key stays revoked: an old file must not undo that."""
+    """Trust a provider's keys, and return those that are trusted now.
+
+    A revoked key stays revoked, so that adding an old key file again cannot undo the revocation.
+    """
     with _change(home, provider) as pins:
         usable = [key for key in keys if not (key.kid in pins and pins[key.kid].revoked)]
         if not usable:
@@ -60,6 +65,7 @@ def add(home: Home, provider: str, keys: Sequence[PublicKey], by: str | None = N
 
 
 def revoke(home: Home, provider: str, kid: str | None, by: str | None = None) -> None:
+    """Revoke one key of a provider, or all of its keys if `kid` is None."""
     with _change(home, provider) as pins:
         fetched = provider in home.config().trust.providers  # then a key need not be known yet to be revoked
         if not (fetched or (kid in pins if kid else pins)):
@@ -76,6 +82,7 @@ def revoke(home: Home, provider: str, kid: str | None, by: str | None = None) ->
 
 
 def restore(home: Home, provider: str, kid: str, by: str | None = None) -> None:
+    """Undo the revocation of a key."""
     with _change(home, provider) as pins:
         if not (kid in pins and pins[kid].revoked):
             raise UsageError("no such key is revoked; `etdi trust list` shows them all")
@@ -86,6 +93,7 @@ def restore(home: Home, provider: str, kid: str, by: str | None = None) -> None:
 
 @contextmanager
 def _change(home: Home, provider: str) -> Iterator[dict[str, TrustedKey]]:
+    """Open a transaction for changing a provider's keys, which running gateways will notice. Yields those keys."""
     with home.database.transaction(durable=True):
         yield read(home.database).get(provider, {})
         home.database.bump()

@@ -1,4 +1,4 @@
-"""The provider's side: from a server's definitions to signed ones. No I/O."""
+"""Signs a server's definitions, for `etdi sign`. It does no I/O."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,7 +17,10 @@ from etdi.net.keys import SigningKey
 
 
 class Release(Struct, frozen=True):
-    """What the provider says of its tools. The pairs are a tool's name and what applies to that tool alone."""
+    """What a provider wants to state about its tools.
+
+    `tool_versions` and `tool_permissions` hold pairs of a tool's name and a value for that tool alone.
+    """
 
     provider: str
     version: str
@@ -35,6 +38,7 @@ class Release(Struct, frozen=True):
             raise UsageError(f"an origin can match no server: give {forms}")
 
     def claims(self, snapshot: Snapshot) -> dict[str, Claims]:
+        """Make the claims for each tool in a snapshot. Raises `UsageError`."""
         if unknown := {tool for tool, _ in (*self.tool_versions, *self.tool_permissions)} - snapshot.tools.keys():
             raise UsageError(f"the server has no tool named {min(unknown)!r}")
         if not snapshot.tools:
@@ -64,7 +68,7 @@ class Release(Struct, frozen=True):
 
 
 def conflicts(claims: dict[str, Claims], previous: Snapshot) -> Iterator[str]:
-    """What a gate that accepted `previous` would take for tampering or a rollback."""
+    """Describe each change that a gateway which accepted `previous` would take for tampering or a rollback."""
     for name in sorted(claims.keys() & previous.tools.keys()):
         try:
             before = Signature.read(meta(previous.tools[name])[SIGNATURE]).claims
@@ -81,6 +85,7 @@ def conflicts(claims: dict[str, Claims], previous: Snapshot) -> Iterator[str]:
 
 
 def signed(snapshot: Snapshot, claims: dict[str, Claims], key: SigningKey, certificates: Sequence[bytes]) -> Snapshot:
+    """Return the snapshot with a signature in each tool's `_meta`."""
     tools = {}
     for name, tool in snapshot.tools.items():
         token = signature.write(claims[name], key, certificates)

@@ -1,4 +1,7 @@
-"""The compact JWS in a tool's `_meta`. Each `ValueError` from here names a cause, and quotes none of the token."""
+"""Reads and writes the compact JWS in a tool's `_meta`.
+
+Each `ValueError` from here names a cause and quotes none of the token, since the cause is shown to the model.
+"""
 
 import base64
 import re
@@ -6,11 +9,13 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import msgspec
+from joserfc.util import urlsafe_b64encode
 from msgspec import Struct
 
 from etdi.core import jsontext
 from etdi.core.jsontext import Object
 from etdi.features.signing.claims import Claims
+from etdi.net.jws import sign_compact
 from etdi.net.keys import ALGORITHMS, PublicKey, SigningKey
 
 TYPE = "etdi-tool+jwt"
@@ -21,7 +26,10 @@ _COMPACT = re.compile(r"([\w-]+)\.([\w-]+)\.([\w-]*)", re.ASCII)
 
 
 class Signature(Struct, frozen=True, dict=True):
-    """A token that was taken apart. Only `provider` is known to be well formed, and nothing to be true."""
+    """A parsed token, not yet verified.
+
+    Only `provider` is checked when it is read. The other members check their own part, and raise `ValueError`.
+    """
 
     provider: str
     _header: Object
@@ -31,6 +39,7 @@ class Signature(Struct, frozen=True, dict=True):
 
     @classmethod
     def read(cls, token: object) -> "Signature":
+        """Split a token into its parts, far enough to learn which provider it names."""
         if isinstance(token, str) and len(token) > LONGEST:
             raise ValueError(f"it is longer than {LONGEST} characters")
         if not isinstance(token, str) or not (parts := _COMPACT.fullmatch(token)):
@@ -42,7 +51,10 @@ class Signature(Struct, frozen=True, dict=True):
 
     @cached_property
     def kid(self) -> str:
-        """Asking for it checks the header. `jku`, `x5u` and `jwk` are never read: a token cannot vouch for itself."""
+        """Check the header, and return the id of the key that it names.
+
+        `jku`, `x5u` and `jwk` are never read: a token cannot vouch for itself.
+        """
         if str(self._header.get("typ")).lower().removeprefix("application/") != TYPE:  # RFC 7515, section 4.1.9
             raise ValueError(f"its type is not {TYPE}")
         if self._header.get("alg") not in ALGORITHMS:
@@ -55,6 +67,7 @@ class Signature(Struct, frozen=True, dict=True):
 
     @cached_property
     def certificates(self) -> tuple[bytes, ...]:
+        """The header's certificate chain in DER, the signer's first. It may be empty."""
         try:
             chain = msgspec.convert(self._header.get("x5c", ()), tuple[bytes, ...])
         except ValueError:
@@ -65,13 +78,17 @@ class Signature(Struct, frozen=True, dict=True):
 
     @cached_property
     def claims(self) -> Claims:
+        """The payload. It is well formed, but is the provider's word only after `verify`."""
         try:
             return msgspec.convert(self._payload, Claims)
         except msgspec.ValidationError as error:  # it names only the fields that `Claims` has
             raise ValueError(f"a claim is wrong: {error}") from None
 
     def verify(self, key: PublicKey) -> None:
-        """The answer for a key is remembered, so only the first call costs any cryptography."""
+        """Raise `ValueError` unless `key` made this signature.
+
+        Success is remembered, so only the first call costs any cryptography.
+        """
         if key.kid not in self._verified_by:
             if self.kid != key.kid:
                 raise ValueError("its kid is not its key's thumbprint")
@@ -87,19 +104,14 @@ class Signature(Struct, frozen=True, dict=True):
 
 
 def write(claims: Claims, key: SigningKey, certificates: Sequence[bytes] = ()) -> str:
-    header: Object = {"typ": TYPE, "alg": key.public.algorithm, "kid": key.public.kid}
-    if certificates:
-        header["x5c"] = certificates  # msgspec writes bytes in base64, as RFC 7515 wants them here
-    message = ".".join(_encode(msgspec.json.encode(part)) for part in (header, claims))
-    return f"{message}.{_encode(key.sign(message.encode()))}"
-
-
-def _encode(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+    """Make the token for one tool."""
+    return sign_compact(TYPE, claims, key, certificates)
 
 
 def _decode(text: str) -> bytes:
+    """Decode base64url, accepting only its canonical form."""
     data = base64.urlsafe_b64decode(text + "==") if len(text) % 4 != 1 else b""
-    if _encode(data) != text:  # spare bits in the last character would give one token several spellings
+    # Spare bits in the last character would give one token several spellings.
+    if urlsafe_b64encode(data).decode() != text:
         raise ValueError("it was altered or cut short")
     return data

@@ -1,4 +1,4 @@
-"""How a validly signed tool compares with what the user accepted of it."""
+"""Compares a tool's verified claims with those that the user accepted."""
 
 from etdi.core.verdict import Code, Denial
 from etdi.features.signing.claims import Claims
@@ -13,7 +13,10 @@ _REASONS = {
 
 
 def compare(now: Claims, accepted: Claims) -> Code | None:
-    """None for the same terms, whichever key signed them, and whenever."""
+    """Return the code for the kind of change, or None if there is none.
+
+    Signing the same terms again, later or with another key, is no change.
+    """
     if now.terms == accepted.terms:
         return None
     if now.iss != accepted.iss:
@@ -28,4 +31,5 @@ def compare(now: Claims, accepted: Claims) -> Code | None:
 
 
 def denial(code: Code) -> Denial:
+    """Give the denial for a code that `compare` returned."""
     return Denial(code, _REASONS[code])
