@@ -9,7 +9,7 @@ import pytest
 
 from etdi.core.errors import UsageError
 from etdi.entrances.routes import find_route
-from etdi.features.pinning import tree
+from etdi.features.pinning import python, tree
 from etdi.features.pinning.rules import CodePin, settle
 from etdi.gate.pipeline import Features
 from etdi.store.home import Home
@@ -187,3 +187,11 @@ def test_a_huge_tree_is_refused_and_not_half_pinned(world, plan, monkeypatch, li
         plan("node", "p/0.js")
     world.configure("pin = false")
     assert plan("node", "p/0.js").source == {}
+
+
+@pytest.mark.parametrize("target", ["MAPPING", "MAPPING: dict[str, str]"])
+def test_a_setuptools_editable_install_is_read_without_being_run(tmp_path, target):
+    mapping = {"a": "/p/src/a", "b": "/o'neil/b"}
+    write(tmp_path, {"__editable___a_finder.py": f"raise SystemExit\n{target} = {mapping!r}\n"})
+    write(tmp_path, {"__editable___broken_finder.py": "MAPPING = {"})
+    assert [folder.as_posix() for folder in python.editable([tmp_path])] == ["/p/src", "/o'neil"]

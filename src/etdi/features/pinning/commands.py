@@ -1,4 +1,7 @@
-"""What a command line runs. No I/O: this knows each launcher's syntax, and nothing of the disk."""
+"""Parses a command line to find the word that names its code.
+
+It knows each launcher's syntax and nothing of the disk, and does no I/O.
+"""
 
 import hashlib
 import re
@@ -15,14 +18,17 @@ Kind = Literal["script", "module", "program", "inline", "npm", "pypi", "image", 
 
 
 class Command(Struct, frozen=True):
-    """`words[at]` names the code, and `words[rest:]` are the server's own arguments."""
+    """A parsed command.
+
+    `words[0]` is the launcher, `words[at]` the entry, and `words[rest:]` the server's arguments.
+    """
 
     words: Words
     kind: Kind = "program"
     at: int = 0
     rest: int = 1
     wrappers: Words = ()  # what stands before `words`, and starts them: `etdi publish ... --`
-    through: Words = ()  # the shells that were seen through
+    through: Words = ()  # the shells, and `env`, that the command was wrapped in
     env: dict[str, str] = {}
     folders: Words = ()  # a shell changes to each in turn before it starts `words`
 
@@ -32,6 +38,7 @@ class Command(Struct, frozen=True):
 
     @property
     def entry(self) -> str:
+        """The script, module, package or image that the command runs, also if it stands in `--from=NAME`."""
         word = self.words[self.at]
         return word.partition("=")[2] if word.startswith("--") else word
 
@@ -51,17 +58,18 @@ class Command(Struct, frozen=True):
         return [without_password(word) for word in words if word not in _HARMLESS]
 
     def values(self, *names: str) -> list[str]:
-        """Of the launcher's option that has these names."""
+        """Return every value that the launcher is given for the option with these names."""
         parts = [word.partition("=") for word in self.words[: self.rest - 1]]
         return [
             value if equals else self.words[at + 1] for at, (name, equals, value) in enumerate(parts) if name in names
         ]
 
     def option(self, name: str) -> str | None:
+        """Return the last value of one of the launcher's options, which is the one that counts."""
         return next(reversed(self.values(name)), None)
 
     def running(self, entry: str, *options: str) -> Words:
-        """The words, with `entry` in place of the one that was given."""
+        """Return the command with another entry, and with `options` added after the launcher."""
         before = self.words[self.at].removesuffix(self.entry)
         return (self.words[0], *options, *self.words[1 : self.at], before + entry, *self.words[self.at + 1 :])
 
@@ -81,7 +89,7 @@ LOADERS = _set("""
 _LOADS = tuple(f"{before}{name}=" for name in LOADERS for before in ("", "--env="))
 _SETTING = re.compile(r"^((?:--env=|-e)?[A-Za-z_]\w*)=(?!bind,|volume,).*", re.DOTALL)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_HARMLESS = _set("-y --yes -q --quiet --silent")
+_HARMLESS = _set("-y --yes -q --quiet --silent")  # options that do not change which code runs
 _BEFORE_ENTRY = _set("-- --from --spec --package --module")
 SHELLS = _set("sh bash dash zsh")
 # Programs that run what their arguments name, in a way that is not worked out here.
@@ -91,6 +99,9 @@ _OTHER_LAUNCHERS = _set("""
     poetry powershell pwsh rscript rye setsid snap socat ssh stdbuf strace sudo swift taskset time timeout unshare
     uvicorn volta wsl xargs bwrap
 """)
+
+# With `python -m`, these are not the server, but run what their arguments name.
+_LAUNCHER_MODULES = {*sys.stdlib_module_names, "etdi", "uvicorn", "uv", "pipx"}
 
 # The options that take the next word as their value.
 _PYTHON = _set("-W -X --check-hash-based-pycs")
@@ -114,11 +125,13 @@ _ENGINE_FLAGS = re.compile(
 
 
 def program_name(word: str) -> str:
+    """Return a program's name without its folder or Windows extension. Every Python is "python"."""
     name = re.sub(r"\.(exe|cmd|bat)$", "", re.split(r"[\\/]", word)[-1].lower())
     return "python" if re.fullmatch(r"(python|pypy)[\d.]*[tw]?|py", name) else name
 
 
 def without_password(text: str) -> str:
+    """Remove the user and the password from each URL in `text`."""
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)
 
 
@@ -127,25 +140,23 @@ def digest(text: str) -> str:
 
 
 def parse(command: Words, is_ours: Callable[[str], bool]) -> Command:
-    """`is_ours` tells whether a program belongs to this installation of etdi."""
+    """Parse a command, looking through shells, `env` and etdi's own wrappers.
+
+    `is_ours` tells whether a program belongs to this installation of etdi.
+    """
     launch = Command(command)
     while inner := _unwrap(launch, is_ours):
         launch = inner
     kind, at, rest = _find(launch.words, 0)
     if rest > len(launch.words):
         kind, at, rest = "unknown", 0, 1
-    elif kind == "module" and launch.words[at].partition(".")[0] in {
-        *sys.stdlib_module_names,
-        "etdi",
-        "uvicorn",
-        "uv",
-        "pipx",
-    }:
+    elif kind == "module" and launch.words[at].partition(".")[0] in _LAUNCHER_MODULES:
         kind = "unknown"
     return replace(launch, kind=kind, at=at, rest=rest)
 
 
 def _unwrap(launch: Command, is_ours: Callable[[str], bool]) -> Command | None:
+    """Return the command inside one wrapper, or None if there is no wrapper or it does more than start a command."""
     words, name = launch.words, launch.launcher
     is_etdi = name == "etdi" or (name == "python" and ("-m", "etdi") in (words[1:3], words[2:4]))
     if is_etdi and "--" in words[:-1] and is_ours(words[0]):
@@ -170,6 +181,7 @@ def _unwrap(launch: Command, is_ours: Callable[[str], bool]) -> Command | None:
 
 
 def _assigning(launch: Command, words: Words) -> Command | None:
+    """Move leading `NAME=VALUE` words into the command's environment, and skip a shell's `exec`."""
     env = dict(launch.env)
     while words and (_ASSIGNMENT.match(words[0]) or words[0] == "exec"):
         name, equals, value = words[0].partition("=")
@@ -179,7 +191,7 @@ def _assigning(launch: Command, words: Words) -> Command | None:
 
 
 def _skip(words: Words, place: int, takes_value: Callable[[str], bool]) -> int:
-    """The place of the first word from `place` on that is no option."""
+    """Return the index of the first word, from `place` on, that is neither an option nor an option's value."""
     while place < len(words) and words[place].startswith("-"):
         if words[place] == "--":
             return place + 1
@@ -188,7 +200,7 @@ def _skip(words: Words, place: int, takes_value: Callable[[str], bool]) -> int:
 
 
 def _find(words: Words, start: int) -> tuple[Kind, int, int]:
-    """The kind of code that `words[start:]` run, its place, and where the server's arguments begin."""
+    """Return the kind of code that `words[start:]` run, the index of its entry, and that of the server's arguments."""
     if start >= len(words):
         return "unknown", 0, 1
     name, after = program_name(words[start]), start + 1
@@ -243,6 +255,11 @@ def _engine_takes_value(word: str) -> bool:
 def _interpreted(
     words: Words, place: int, valued: frozenset[str], inline: str, module: str = ""
 ) -> tuple[Kind, int, int]:
+    """Do the work of `_find` for an interpreter.
+
+    `valued` holds its options that take a value. `inline` and `module` match the options after which the entry is
+    source code or a module's name.
+    """
     at = _skip(words, place, valued.__contains__)
     last = words[at - 1] if place < at <= len(words) else "-"
     kind: Kind = "inline" if re.fullmatch(inline, last) else "module" if re.fullmatch(module, last) else "script"
@@ -250,6 +267,10 @@ def _interpreted(
 
 
 def _package(kind: Kind, words: Words, place: int, valued: frozenset[str], naming: Words) -> tuple[Kind, int, int]:
+    """Do the work of `_find` for a package runner.
+
+    `valued` holds its options that take a value, and `naming` those that name the package.
+    """
     # npm's settings for one registry or scope, such as `--//host/:_authToken`, all take a value.
     first = _skip(words, place, lambda word: word in valued or (word.startswith(("--//", "--@")) and "=" not in word))
     named = [at + (words[at] in naming) for at in range(place, len(words[:first])) if words[at].split("=")[0] in naming]

@@ -1,4 +1,4 @@
-"""The folder and the environment that a command would start in."""
+"""The folder and the environment in which a command would start, and the programs that it would find there."""
 
 import os
 import shutil
@@ -13,11 +13,13 @@ from etdi.features.pinning.rules import CodePin, same_launcher
 
 
 def environment_of(interpreter: Path | None) -> Path | None:
-    """The virtual environment that a program lies in."""
+    """Return the virtual environment that an interpreter belongs to, if any."""
     return interpreter.parent.parent if interpreter and (interpreter.parent.parent / "pyvenv.cfg").is_file() else None
 
 
 class CommandContext(Struct, frozen=True, dict=True):
+    """A parsed command with its environment, its folder, and the pin that the user accepted for it."""
+
     launch: Command
     env: dict[str, str]
     cwd: Path
@@ -25,18 +27,24 @@ class CommandContext(Struct, frozen=True, dict=True):
 
     @property
     def folder(self) -> Path:
-        """Where the server itself starts."""
+        """The folder in which the server itself starts. `uv --directory` moves it."""
         return self.cwd / (self.launch.option("--directory") or "") if self.launch.launcher == "uv" else self.cwd
 
     @property
     def launcher(self) -> str:
-        """A bare name stays bare, as each host has a PATH of its own."""
+        """The launcher as the pin names it.
+
+        A path is made absolute. A bare name stays bare, as each host has a PATH of its own.
+        """
         word = self.launch.words[0]
         return word if Path(word).name == word else os.path.normpath(self.cwd / word)
 
     @cached_property
     def places(self) -> list[str]:
-        """Where the launcher is, by a path that all its names share."""
+        """The programs that the launcher resolves to, in a form that is equal for all names of one program.
+
+        It is empty if the launcher has its accepted name, as there is then nothing to compare.
+        """
         found = self.which(self.launcher)
         if found is None or (self.accepted and self.accepted.launcher == self.launcher):
             return []
@@ -49,32 +57,39 @@ class CommandContext(Struct, frozen=True, dict=True):
         return f"{name} at {program.parent.resolve() if in_environment else program.resolve()}"
 
     def behind(self, program: Path) -> Path:
-        """The Python or Node that a version manager's shim starts. Any other program stands for itself."""
-        asking = {"python": ("-ISc", "import sys; print(sys.executable)"), "node": ("-p", "process.execPath")}
-        question = asking.get(program_name(program.name)) if program.parent.name == "shims" else None
-        # A path that was not accepted is not run. A bare name is up to PATH anyway.
+        """Return the Python or Node that a version manager's shim would start, or any other program unchanged."""
+        queries = {"python": ("-ISc", "import sys; print(sys.executable)"), "node": ("-p", "process.execPath")}
+        query = queries.get(program_name(program.name)) if program.parent.name == "shims" else None
+        # Never run a launcher at a path that was not accepted. A bare name may be run, as PATH decides it anyway.
         if self.accepted and self.launcher not in (self.accepted.launcher, program.name):
             return program
-        return Path((question and self.ask(program, *question)) or program)
+        return Path((query and self.ask(program, *query)) or program)
 
     @property
     def launcher_changed(self) -> bool:
-        """Then it is not asked anything."""
+        """Whether the launcher is not the accepted one. etdi must then not run it, even to look something up."""
         return bool(self.accepted and not same_launcher(self.accepted, self.launcher, self.places))
 
     def which(self, word: str) -> Path | None:
+        """Find a program as the command would, on its PATH and from its folder."""
         found = shutil.which(word if Path(word).name == word else self.cwd / word, path=self.env.get("PATH"))
         return Path(os.path.normpath(self.cwd / found)) if found else None
 
     def tool(self, name: str) -> Path | None:
-        """A program that comes with the launcher."""
+        """Find a program that comes with the launcher, such as `npm` with `npx`.
+
+        Beside the launcher comes first, and then PATH.
+        """
         launcher = self.which(self.launcher)
         if launcher and not self.launcher_changed:
             return self.which(str(launcher.parent / name)) or self.which(name)
         return self.which(name)
 
     def ask(self, program: Path | None, *arguments: str, stdin: str = "", seconds: float = 20) -> str | None:
-        """The output of a package manager or a runtime, or None if it fails. It loads nothing for the server."""
+        """Run a package manager or a runtime, and return its output, or None if it fails.
+
+        The variables that load code are left out, so nothing of the server runs.
+        """
         if program is None:
             return None
         try:

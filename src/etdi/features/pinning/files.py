@@ -1,4 +1,4 @@
-"""The code of a server that is on this disk: a script, a module or a program."""
+"""Finds the entry point of a server whose code is on this disk, and decides how much around it is the server's own."""
 
 import json
 import os
@@ -16,6 +16,8 @@ from etdi.features.pinning.packages import npm_programs, package_url
 
 
 class ServerCode(Struct, frozen=True):
+    """Where a server's code is. The pin names each file by its path from `root`."""
+
     entry: Path
     root: Path
     whole: bool = False  # all the code below `root` is the server's, and not only what `entry` reaches
@@ -26,6 +28,7 @@ class ServerCode(Struct, frozen=True):
     launches: bool = False  # it probably runs other code, which etdi cannot find
 
     def files(self) -> set[Path]:
+        """Collect the files to hash."""
         first = {path for path in (self.entry, self.starter) if path and path.is_file()}
         if self.whole:
             # A script can also import from a hidden folder, or from one beside its project.
@@ -38,6 +41,7 @@ class ServerCode(Struct, frozen=True):
 
 
 def locate(context: CommandContext) -> ServerCode | None:
+    """Find the script, module or program that a command names. Returns None if it is not there."""
     launch = context.launch
     project = uv_project(context)
     interpreter = context.which(str(project / ".venv" / "bin" / "python")) if project else None
@@ -58,6 +62,7 @@ def locate(context: CommandContext) -> ServerCode | None:
 
 
 def uv_project(context: CommandContext) -> Path | None:
+    """Return the project that a `uv` command runs in, if any."""
     if context.launch.launcher != "uv":
         return None
     return tree.project_of((context.folder / (context.launch.option("--project") or "")).resolve(), ["pyproject.toml"])
@@ -68,6 +73,7 @@ def _manifest(project: Path) -> str:
 
 
 def _program(context: CommandContext, path: Path) -> ServerCode | None:
+    """Find the code behind an executable: a console script's module, a script with a shebang, or the file itself."""
     real = path.resolve()
     with real.open("rb") as file:
         head = file.read(2000)
@@ -90,6 +96,10 @@ def _program(context: CommandContext, path: Path) -> ServerCode | None:
 
 
 def script(context: CommandContext, path: Path, interpreter: Path | None) -> ServerCode | None:
+    """Find the code of a script or a folder.
+
+    A project's own program brings the whole project, and any other script only what it reaches.
+    """
     candidates = (Path(os.path.realpath(f"{path}{ending}")) for ending in ("", ".js"))
     entry = next((path for path in candidates if os.path.isfile(path) or os.path.isdir(path)), None)  # noqa: PTH112, PTH113
     if entry is None:
@@ -112,6 +122,11 @@ def script(context: CommandContext, path: Path, interpreter: Path | None) -> Ser
 def _module(
     context: CommandContext, dotted: str, interpreter: Path | None, first: list[Path], beside: Iterable[Path] = ()
 ) -> ServerCode | None:
+    """Find a Python module in the order of Python's search.
+
+    `first` holds the folders that come before PYTHONPATH. `beside` holds the `site-packages` folders to use if the
+    interpreter has no virtual environment.
+    """
     name, sites = dotted.partition(".")[0], python.sites(environment_of(interpreter)) or [*beside]
 
     def search() -> Iterable[Path]:
@@ -139,6 +154,7 @@ def _module(
 
 
 def _installed(folder: Path, name: str, interpreter: Path | None) -> ServerCode:
+    """Describe the top-level package or module `name` in `folder`."""
     found = python.distribution(folder, name)
     package = package_url("pypi", *found) if found else ""
     if (folder / name / "__init__.py").is_file() or not (folder / f"{name}.py").is_file():
@@ -147,7 +163,10 @@ def _installed(folder: Path, name: str, interpreter: Path | None) -> ServerCode:
 
 
 def _npm_url(folder: Path) -> str:
-    """A package that is installed under another name than it claims stands for neither."""
+    """Return the package URL of an installed npm package.
+
+    It is empty if the folder's name is not the one that the package claims.
+    """
     try:
         manifest = json.loads((folder / "package.json").read_bytes())
         name, version = manifest["name"], manifest["version"]
@@ -157,7 +176,7 @@ def _npm_url(folder: Path) -> str:
 
 
 def nearby_package(context: CommandContext, name: str, version: str) -> ServerCode | None:
-    """What `npx` finds without a registry: a folder, or a package or program that is installed already."""
+    """Find what `npx` would run without a registry: a folder, or a package or program that is installed already."""
     entry = context.launch.entry
     if entry.startswith((".", "/")):
         return script(context, context.cwd / entry, None) if (context.cwd / entry).is_dir() else None
@@ -168,7 +187,10 @@ def nearby_package(context: CommandContext, name: str, version: str) -> ServerCo
 
 
 def _npx_search(context: CommandContext, name: str) -> Iterable[Path]:
-    """In the order of libnpmexec. The registry's package of that name could be a stranger's."""
+    """Yield the places in which `npx` looks before it asks the registry, in the order of libnpmexec.
+
+    The order matters, as the registry's package of the same name could be a stranger's.
+    """
     launch, project = context.launch, tree.project_of(context.cwd, ["package.json"])
     is_program = launch.entry == name and "/" not in name and launch.at == launch.rest - 1
     if is_program and project and name in npm_programs(project):

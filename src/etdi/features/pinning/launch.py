@@ -1,4 +1,4 @@
-"""Starting a local server as the code that the user accepted."""
+"""Changes the plan for starting a local server, so that it runs the code that the user accepted."""
 
 import os
 import shutil
@@ -12,16 +12,15 @@ from msgspec.structs import asdict, replace
 
 from etdi.core.definitions.baseline import Baseline, Source
 from etdi.core.definitions.comparison import RunningServer
-from etdi.core.definitions.state import ServerState
 from etdi.core.errors import UsageError
 from etdi.features.pinning import commands, python
 from etdi.features.pinning.context import CommandContext
 from etdi.features.pinning.pin import Found, find
-from etdi.features.pinning.rules import CodePin, merged, settle
+from etdi.features.pinning.rules import CodePin, settle, to_report
 from etdi.gate.launch import LaunchPlan
 from etdi.store.home import Home
 
-# A review starts a server several times, and asks its registry once.
+# A review starts a server several times. What the registry said is kept this long, so that it is asked only once.
 _REVIEW_SECONDS = 60
 _reviewed: dict[str, tuple[CommandContext, Found, float]] = {}
 
@@ -46,7 +45,7 @@ def pinned(home: Home, plan: LaunchPlan) -> PinnedPlan:
 
     source: Source = {}
     if settings.pin:
-        source = _settled(found.pin, accepted, state, plan.is_for_review).source
+        source = to_report(found.pin, accepted, CodePin.of(state.source), is_for_review=plan.is_for_review).source
         plan = replace(plan, env=plan.env | _without_bytecode(home, context, found, state.baseline))
     elif state.baseline and "url" not in state.baseline.source:
         source = state.baseline.source
@@ -63,29 +62,20 @@ def pinned(home: Home, plan: LaunchPlan) -> PinnedPlan:
 
 
 def _folders(context: CommandContext) -> tuple[str, ...]:
-    """Where the server starts, and the folders among its arguments."""
+    """Return the folder in which the server starts, and the folders among its arguments."""
     named = (context.folder / os.path.expanduser(word.rpartition("=")[2]) for word in context.launch.words[1:])  # noqa: PTH111
     return tuple(map(str, [context.folder, *filter(os.path.isdir, named)]))
 
 
-def _settled(now: CodePin, accepted: CodePin | None, record: ServerState, review: bool) -> CodePin:
-    """What was accepted, else what waits for review, as long as `now` is the same code."""
-    waiting = CodePin.of(record.source)
-    if waiting and review:  # it must show a variable that only a host sets, or that could never be accepted
-        now = replace(now, variables=merged(waiting.variables, now.variables))
-    now = settle(accepted, now)
-    if now is not accepted and waiting and waiting.variables == now.variables and settle(waiting, now) is waiting:
-        return waiting
-    return now
-
-
 def _is_ours(word: str, env: dict[str, str]) -> bool:
+    """Whether a command's word names this installation's Python or one of its scripts."""
     found = Path(shutil.which(word, path=env.get("PATH")) or "").absolute()
     scripts = Path(sysconfig.get_path("scripts"))
     return found == Path(sys.executable) or scripts in (found.parent, found.resolve().parent)
 
 
 def _find(name: str, context: CommandContext, review: bool, pinned: bool) -> Found:
+    """Find the server's code, reusing a registry's recent answer during a review."""
     if review and name in _reviewed and _reviewed[name][0] == context and time.monotonic() < _reviewed[name][2]:
         return _reviewed[name][1]
     found = find(context, newest=review, hashed=pinned)

@@ -1,4 +1,7 @@
-"""Packages and images that a launcher fetches. Its own tools are asked, so its registries and logins apply."""
+"""Resolves the packages and images that a launcher downloads.
+
+The launcher's own tools are run for this, so the user's registries and logins apply.
+"""
 
 import hashlib
 import json
@@ -22,6 +25,8 @@ INDEX_OPTIONS = ("--index", "--default-index", "--index-url", "--extra-index-url
 
 
 class PackageRequest(Struct, frozen=True):
+    """What a command asks a registry for, such as `name@^1.2`."""
+
     name: str
     range: str = ""  # as the registry's tool takes it
     exact: str = ""  # the version or digest, if the request allows only one
@@ -29,17 +34,20 @@ class PackageRequest(Struct, frozen=True):
 
 
 class PackageRelease(Struct, frozen=True):
+    """One release of a package, with the hash of its contents. An image has a digest and no version."""
+
     version: str
     integrity: str
 
 
 def package_url(kind: str, name: str, version: str) -> str:
+    """Make the package URL that a signature's origins are matched against."""
     name = re.sub(r"[-_.]+", "-", name).lower() if kind == "pypi" else name
     return f"pkg:{kind}/{quote(name)}" + (f"@{quote(version, safe='')}" if version else "")
 
 
 def request_of(launch: Command) -> PackageRequest | None:
-    """None for a path, a URL or a repository."""
+    """Parse a command's entry as a request to a registry. Returns None for a path, a URL or a repository."""
     entry = launch.entry
     if entry.endswith((".tgz", ".tar.gz", ".whl", ".py")):
         return None
@@ -56,11 +64,15 @@ def request_of(launch: Command) -> PackageRequest | None:
 
 
 def passed_on(launch: Command, names: Words) -> list[str]:
+    """Return the launcher's options with these names, to be given to its package manager as well."""
     return [f"{name}={value}" for name in names for value in launch.values(name)]
 
 
 def resolve(context: CommandContext, request: PackageRequest) -> PackageRelease | None:
-    """What the request stands for now, or None if the registry does not say. No code of the package is run."""
+    """Return the release that a request stands for now, or None if the registry does not say.
+
+    No code of the package is run.
+    """
     try:
         release = {"npm": _npm, "pypi": _pypi, "image": _image}[context.launch.kind](context, request)
     except (ValueError, LookupError, TypeError):
@@ -110,13 +122,12 @@ def _image(context: CommandContext, request: PackageRequest) -> PackageRelease:
         context.ask(engine, *where, "pull", request.range, seconds=600)
         listed = context.ask(engine, *where, "image", "inspect", request.range)
     image = json.loads(listed or "")[0]
-    return PackageRelease(
-        "", str((image["RepoDigests"] or [image["Id"]])[0])
-    )  # an image that was built here has only an id
+    digests = image["RepoDigests"] or [image["Id"]]  # an image that was built here has only an id
+    return PackageRelease("", str(digests[0]))
 
 
 def installed_integrity(folder: Path, name: str) -> str | None:
-    """What npm verified when it installed the package `name` into `folder`."""
+    """Return the hash that npm verified when it installed the package `name` into `folder`."""
     try:
         lock = json.loads((folder / "package-lock.json").read_bytes())
         return str(lock["packages"][f"node_modules/{name}"]["integrity"])
@@ -125,7 +136,7 @@ def installed_integrity(folder: Path, name: str) -> str | None:
 
 
 def npm_programs(package: Path) -> dict[str, str]:
-    """The programs that a package offers, with their paths in it."""
+    """Return the programs that a package offers, with their paths in it."""
     try:
         manifest = json.loads((package / "package.json").read_bytes())
         offered = manifest["bin"] if isinstance(manifest["bin"], dict) else {manifest["name"]: manifest["bin"]}
@@ -135,7 +146,10 @@ def npm_programs(package: Path) -> dict[str, str]:
 
 
 def npx_folder(context: CommandContext, spec: str) -> Path:
-    """Where npx keeps `spec`, unless an .npmrc moves its cache. libnpmexec names the folder."""
+    """Return the folder in which npx keeps `spec`, named as libnpmexec does.
+
+    It is wrong if an .npmrc moves the cache.
+    """
     env = {name.lower(): value for name, value in context.env.items()}
     usual = Path(env["localappdata"], "npm-cache") if os.name == "nt" else Path(env.get("home", "~"), ".npm")
     cache = context.launch.option("--cache") or env.get("npm_config_cache") or usual
@@ -143,7 +157,7 @@ def npx_folder(context: CommandContext, spec: str) -> Path:
 
 
 def exactly(launch: Command, request: PackageRequest, release: PackageRelease) -> str:
-    """The word that makes the launcher run `release` and nothing newer."""
+    """Return the entry that makes the launcher run `release` and nothing newer."""
     if launch.kind == "image":
         return release.integrity
     return request.name + (f"@{release.version}" if launch.kind == "npm" else f"{request.extras}=={release.version}")

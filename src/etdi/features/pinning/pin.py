@@ -1,4 +1,4 @@
-"""Working out the pin of a command, and the command that keeps to it."""
+"""Builds the pin of a command, and the command that runs exactly the pinned code."""
 
 import os
 from pathlib import Path
@@ -16,15 +16,20 @@ from etdi.features.pinning.rules import CodePin, settle
 
 
 class Found(Struct, frozen=True):
+    """What was found out about a command's code."""
+
     pin: CodePin
-    words: Words
+    words: Words  # the command to run, with an exact version in place of a tag or a range
     package: str = ""  # the package URL
-    code: ServerCode | None = None
-    files: frozenset[Path] = frozenset()
+    code: ServerCode | None = None  # if it is on this disk
+    files: frozenset[Path] = frozenset()  # those that were hashed
 
 
 def find(context: CommandContext, *, newest: bool, hashed: bool) -> Found:
-    """A package stays at its accepted version, unless the `newest` is wanted. Files are read only if `hashed`."""
+    """Work out which code a command runs.
+
+    A package stays at its accepted version, unless `newest` is set. Files are read only if `hashed` is.
+    """
     launch = context.launch
     pin = CodePin(
         format=1,
@@ -43,7 +48,7 @@ def find(context: CommandContext, *, newest: bool, hashed: bool) -> Found:
     if launch.kind in ("script", "module", "program"):
         code = files.locate(context)
         missing = replace(pin, entry=masking.missing_entry(masked_entry, pin.options), unpinned="missing")
-        # `uv run` installs at the first start. What was accepted as unpinned is pinned by the next review.
+        # `uv run` installs the code at the first start. If it was accepted as missing, only a review pins it.
         if code is None or (not newest and settle(context.accepted, missing) is context.accepted):
             return Found(missing, launch.words, "", code)
         return _on_disk(context, pin, code, hashed)
@@ -62,12 +67,12 @@ def find(context: CommandContext, *, newest: bool, hashed: bool) -> Found:
 
 
 def _shell(word: str) -> str:
-    """`/bin/sh` is `sh`."""
+    """Drop a system folder from a shell's path, so that `/bin/sh` and `sh` give the same pin."""
     return word.removeprefix("/usr/bin/").removeprefix("/bin/")
 
 
 def spelled_options(context: CommandContext) -> list[str]:
-    """Return the launcher's options, unmasked. Folders are made absolute, as a host needs and a shell does not."""
+    """Return the launcher's options, unmasked. Folders are made absolute, so a host and a shell agree."""
     launch = context.launch
     places = {folder: context.cwd / folder for folder in launch.values("--directory")}
     places |= {folder: context.folder / folder for folder in launch.values("--project")}
@@ -80,6 +85,7 @@ def spelled_options(context: CommandContext) -> list[str]:
 
 
 def _on_disk(context: CommandContext, pin: CodePin, code: ServerCode, hashed: bool) -> Found:
+    """Complete the pin of code that is on this disk, with the hashes of its files."""
     launch = context.launch
     own = code.files() if hashed else set()
     for option in launch.options:  # such as `--require ./hook.js`
@@ -95,6 +101,7 @@ def _on_disk(context: CommandContext, pin: CodePin, code: ServerCode, hashed: bo
 def _fetched(
     context: CommandContext, pin: CodePin, request: PackageRequest, accepted: CodePin | None, newest: bool
 ) -> Found:
+    """Complete the pin of a package or an image, and rewrite the command to run exactly that release."""
     launch = context.launch
     kept = PackageRelease(accepted.version, accepted.integrity) if accepted and not accepted.unpinned else None
     release = kept if accepted and not newest else packages.resolve(context, request) or kept

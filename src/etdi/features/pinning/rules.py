@@ -1,4 +1,4 @@
-"""The pin as it is stored, and which differences between two pins are changes. No I/O."""
+"""Defines the pin, and decides which differences between two pins are changes. It does no I/O."""
 
 import re
 
@@ -6,17 +6,24 @@ from msgspec import Struct, ValidationError, convert, to_builtins
 from msgspec.structs import replace
 
 from etdi.core.definitions.baseline import Source
+from etdi.core.definitions.comparison import Comparison
+from etdi.core.verdict import Code, Denial
 
-# A launcher writes these by itself, on the first start.
+# A launcher writes these by itself at the first start, so a new one is no change.
 LOCK_FILES = frozenset({"uv.lock", "package-lock.json", "bun.lock", "deno.lock"})
 _RUNTIME_VERSION = re.compile(r"(?<=python3)\.\d+|(?<=versions/)(node/)?v?\d[\d.]*")
-Variables = dict[str, list[str]]  # each with the digests of all its accepted values, as hosts differ
+Variables = dict[str, list[str]]  # by name, the digests of all accepted values: each host may pass another
 
 
 class CodePin(Struct, frozen=True, omit_defaults=True):
+    """A description of the code that a command runs.
+
+    Its fields are stored in the baseline, and are part of its fingerprint.
+    """
+
     format: int
     launcher: str = ""
-    places: list[str] = []  # where `launcher` led, so that another name for that program is no change
+    places: list[str] = []  # what `launcher` resolved to, so that another name for that program is no change
     options: list[str] = []  # masked: a digest stands for each value that could be a secret
     through: list[str] = []  # the shells that start the launcher
     entry: str = ""  # a path, a package's name or an image's name; the digest of code that stands on the command line
@@ -25,16 +32,17 @@ class CodePin(Struct, frozen=True, omit_defaults=True):
     integrity: str = ""
     root: str = ""
     files: dict[str, str] = {}  # SHA-256 by path from `root`
-    variables: Variables = {}
+    variables: Variables = {}  # those that make a runtime load more code, such as PYTHONPATH
     unpinned: str = ""  # why the above does not settle what runs: "launcher", "unresolved" or "missing"
 
     @property
     def source(self) -> Source:
+        """The pin as the baseline stores it."""
         return dict(to_builtins(self))
 
     @classmethod
     def of(cls, source: Source) -> "CodePin | None":
-        """None for a URL, or for a server that was accepted with the pin off."""
+        """Read a stored pin. Returns None for a remote server, or for one that was accepted with the pin off."""
         try:
             return convert(source, cls)
         except ValidationError:
@@ -42,21 +50,28 @@ class CodePin(Struct, frozen=True, omit_defaults=True):
 
 
 def merged(first: Variables, second: Variables) -> Variables:
+    """Return the variables of both pins, each with the values of both."""
     return {name: sorted({*first.get(name, ()), *second.get(name, ())}) for name in sorted(first | second)}
 
 
-def _timeless(path: str) -> str:
-    """An update of Python or Node can move it, with the packages that are installed in it."""
+def _without_runtime_version(path: str) -> str:
+    """Drop Python's or Node's version from a path. An update moves the runtime and its packages, which is no change."""
     return _RUNTIME_VERSION.sub("", path)
 
 
 def same_launcher(accepted: CodePin, launcher: str, places: list[str]) -> bool:
-    before, now = ({*map(_timeless, paths)} for paths in (accepted.places, places))
-    return _timeless(accepted.launcher) == _timeless(launcher) or not before.isdisjoint(now)
+    """Whether a launcher is the accepted one, by its name or by the program that it resolves to."""
+    before, now = ({*map(_without_runtime_version, paths)} for paths in (accepted.places, places))
+    return _without_runtime_version(accepted.launcher) == _without_runtime_version(launcher) or not before.isdisjoint(
+        now
+    )
 
 
 def settle(accepted: CodePin | None, now: CodePin) -> CodePin:
-    """`accepted` itself, unless `now` is a change."""
+    """Return the `accepted` object itself if `now` describes the same code, and otherwise the pin to review.
+
+    Callers tell the two apart with `is`.
+    """
     if accepted is None:
         return now
     # Hosts pass different environments, so an accepted variable may be absent, and stays accepted.
@@ -64,10 +79,39 @@ def settle(accepted: CodePin | None, now: CodePin) -> CodePin:
     if same_launcher(accepted, now.launcher, now.places):
         now = replace(now, launcher=accepted.launcher, places=accepted.places)
     same = replace(now, files={k: v for k, v in now.files.items() if k in accepted.files or k not in LOCK_FILES})
-    if (_timeless(now.entry), _timeless(now.root)) == (_timeless(accepted.entry), _timeless(accepted.root)):
+    if (_without_runtime_version(now.entry), _without_runtime_version(now.root)) == (
+        _without_runtime_version(accepted.entry),
+        _without_runtime_version(accepted.root),
+    ):
         same = replace(same, entry=accepted.entry, root=accepted.root)
     if now.version or now.integrity:  # two requests for one version run the same code
         same = replace(same, request=accepted.request, integrity=now.integrity or accepted.integrity)
-    if now.files:  # a program is taken for a launcher by its arguments, which do not count
+    # A program is marked as an unknown launcher if an argument names a script. The same files are the same code anyway.
+    if now.files:
         same = replace(same, request=accepted.request, unpinned=accepted.unpinned)
     return accepted if same == accepted else now
+
+
+def to_report(now: CodePin, accepted: CodePin | None, waiting: CodePin | None, *, is_for_review: bool) -> CodePin:
+    """Choose the pin to store for the code that is about to run, given the one that is `waiting` for review.
+
+    It is the accepted pin if that describes the same code, else the waiting one if that does, and else `now`. So the
+    fingerprint under review stays the same when a host and a shell spell one command in two ways.
+    """
+    if waiting and is_for_review:
+        # A review runs in the user's shell, which lacks the variables that only a host sets. It must still show them,
+        # or they could never be accepted.
+        now = replace(now, variables=merged(waiting.variables, now.variables))
+    now = settle(accepted, now)
+    if now is not accepted and waiting and waiting.variables == now.variables and settle(waiting, now) is waiting:
+        return waiting
+    return now
+
+
+def denial_of(comparison: Comparison) -> Denial | None:
+    """Deny if the code has changed, or if the server was never listed, since later checks need its definitions.
+
+    Any other block waits for the baseline's check, so that a bad signature is reported under its own code.
+    """
+    block = comparison.block
+    return block if block and (comparison.current is None or block.code is Code.CODE_CHANGED) else None

@@ -1,4 +1,9 @@
-"""Which files are a server's own code, and their hashes."""
+"""Collects the files that are a server's own code, and hashes them.
+
+`walk` takes a whole project. `reachable` takes a lone script and follows what it imports or names. It scans with
+regular expressions and not with a parser, so that it also follows names in strings and in files that this Python cannot
+parse. Taking a file too many costs a review, while missing one leaves code unpinned.
+"""
 
 import hashlib
 import os
@@ -43,14 +48,17 @@ _COMPUTED = re.compile(rb"import(?:_module|__)\(\s*(?![\"'][\w.]+[\"']\s*[,)])|i
 
 
 def is_shared(folder: Path) -> bool:
-    """Whether unrelated things lie there. It goes by no variable that only some hosts pass."""
+    """Whether a folder holds unrelated things, as the home folder and /tmp do, and so is never a project.
+
+    Variables such as TMPDIR are not used: only some hosts pass them, and all must get the same pin.
+    """
     user = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 - never raises
     temporary = any(map(folder.match, _TEMPORARY))
     return temporary or folder in (folder.parent, user, user / "Desktop", user / "Documents", user / "Downloads")
 
 
 def project_of(start: Path, markers: Sequence[str] = MARKERS) -> Path | None:
-    """The nearest folder, from `start` up, with a manifest. A stray one in a shared folder makes no project."""
+    """Return the nearest folder, from `start` up, that has a manifest. The search stops at a shared folder."""
     for folder in takewhile(lambda folder: not is_shared(folder), (start, *start.parents)):
         # Builds leave a package.json in dist/ that only states the type of its modules.
         if any((folder / marker).is_file() for marker in markers) and folder.name not in ("dist", "esm", "cjs"):
@@ -67,6 +75,7 @@ def is_product(entry: Path, project: Path) -> bool:
 
 
 def manifests(folder: Path) -> list[Path]:
+    """Return the manifests and lock files in a folder."""
     return [folder / name for name in _MANIFESTS if (folder / name).is_file()]
 
 
@@ -78,9 +87,9 @@ def _too_large(folder: object, what: str) -> UsageError:
 
 
 def walk(root: Path) -> Iterator[Path]:
-    """The code files and manifests below `root`. Links are followed, and each folder is entered once."""
+    """Yield the code files and manifests below `root`. Links are followed, and each folder is entered once."""
     waiting, seen, entries = [root], {root.resolve(), *root.resolve().parents}, 0
-    linked: list[Path] = []  # these wait, so that a file is known by its own path where it has one
+    linked: list[Path] = []  # entered last, so that a file gets its real path if that is below `root` too
     while waiting or linked:
         folder = (waiting or linked).pop()
         real = folder.resolve()
@@ -111,6 +120,7 @@ def walk(root: Path) -> Iterator[Path]:
 
 
 def names_in(folder: Path) -> list[str]:
+    """List a folder. One that cannot be read counts as empty."""
     try:
         return os.listdir(folder)  # noqa: PTH208 - names only
     except OSError:
@@ -118,6 +128,7 @@ def names_in(folder: Path) -> list[str]:
 
 
 def _by_stem(folder: Path) -> dict[str, list[str]]:
+    """Group the names in a folder by their part before the first dot."""
     found: dict[str, list[str]] = {}
     for name in names_in(folder):
         found.setdefault(name.partition(".")[0], []).append(name)
@@ -125,7 +136,10 @@ def _by_stem(folder: Path) -> dict[str, list[str]]:
 
 
 class _Modules:
-    """The files that a script's imports could load. Each is given out once."""
+    """Resolves Python imports to the files that they could load.
+
+    It remembers what it has resolved, to do nothing twice.
+    """
 
     def __init__(self, search: Sequence[Path], libraries: set[str]) -> None:
         self._search, self._libraries = set(search), libraries
@@ -134,6 +148,10 @@ class _Modules:
         self._walked: set[Path] = set()
 
     def imported(self, path: Path, text: bytes) -> Iterator[Path]:
+        """Yield the files that the imports in one file could load.
+
+        If the file extends `sys.path`, earlier imports are resolved in the new folders too.
+        """
         added = {_added_folder(path, os.fsdecode(call)) for call in _SEARCH_EXTENDED.findall(text)} - self._search
         self._search |= added
         for folder, dotted in product(added, self._imports):
@@ -141,13 +159,14 @@ class _Modules:
         for name in set(_imported(text)):
             dotted = tuple(filter(None, name.split(".")))
             if dots := len(name) - len(name.lstrip(".")):
-                if path.parent not in self._search:  # there it could only be prose
+                if path.parent not in self._search:  # a top-level file cannot import relatively, so it is prose
                     yield from self.below(_above(path, dots), dotted)
             elif dotted not in self._imports:
                 self._imports.add(dotted)
                 yield from (file for folder in self._search for file in self.below(folder, dotted))
 
     def below(self, folder: Path, dotted: Dotted) -> Iterator[Path]:
+        """Yield the files in `folder` that importing a dotted name could load. A package counts whole."""
         for name in dotted:
             if name == "*":
                 yield from self._all(folder)
@@ -172,13 +191,16 @@ def _above(path: Path, steps: int) -> Path:
 
 
 def _added_folder(path: Path, call: str) -> Path:
-    """What a call such as `sys.path.insert(0, Path(__file__).parent / "lib")` most likely adds."""
+    """Guess the folder that a call such as `sys.path.insert(0, Path(__file__).parent / "lib")` adds."""
     steps = max(len(re.findall(r"\bparent\b|dirname", call)), 1)
     return Path(os.path.normpath(_above(path, steps).joinpath(*re.findall(r"[\"']([^\"']*)[\"']", call))))
 
 
 def reachable(entry: Path, search: Sequence[Path], installed: Iterable[str] = ()) -> set[Path]:
-    """A script, and the files near it that it imports or names, and so on. Python looks for modules in `search`."""
+    """Collect a script, the files near it that it imports or names, and theirs in turn.
+
+    Python looks for modules in `search`. `installed` names the libraries in its environment, which are not pinned.
+    """
     libraries = {*sys.stdlib_module_names, *installed}
     modules = _Modules(search, libraries)
     # A file with a library's name is loaded in its place, also by the libraries that the script uses.
@@ -203,6 +225,7 @@ def reachable(entry: Path, search: Sequence[Path], installed: Iterable[str] = ()
 
 
 def _head(path: Path) -> bytes:
+    """Read as much of a file as is scanned for imports. A binary or unreadable file gives nothing."""
     try:
         with path.open("rb") as file:
             text = file.read(_SCANNED_BYTES)
@@ -212,7 +235,7 @@ def _head(path: Path) -> bytes:
 
 
 def _imported(text: bytes) -> Iterator[str]:
-    """Dotted names. One that ends in `*` stands for all that is below it."""
+    """Yield the dotted names that Python source imports. One that ends in `*` stands for all that is below it."""
     for match in _PYTHON_IMPORT.finditer(text):
         source, taken, modules, computed = (os.fsdecode(group or b"") for group in match.groups())
         yield from (f"{source.removesuffix('.')}.{name}" for name in re.findall(r"\w+|\*", taken))
@@ -222,7 +245,7 @@ def _imported(text: bytes) -> Iterator[str]:
 
 
 def _named_files(path: Path, text: bytes) -> Iterator[Path]:
-    """The code files that `text` names by a path from its own folder."""
+    """Yield the code files that `text` names by a path relative to its own folder."""
     names = set()
     if path.name.endswith(JAVASCRIPT):
         for relative in map(os.fsdecode, set(_RELATIVE.findall(text))):
@@ -241,6 +264,7 @@ def _named_files(path: Path, text: bytes) -> Iterator[Path]:
 
 
 def hashes(root: Path, files: Iterable[Path]) -> dict[str, str]:
+    """Hash each file, by its path from `root`. Raises `UsageError` past the limits."""
     found: dict[str, str] = {}
     size = 0
     for path in files:
