@@ -1,4 +1,4 @@
-"""Characters that a model reads and a person does not, or reads as others."""
+"""Finds characters that a person cannot see, or takes for other ones, while a model reads them."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -32,13 +32,17 @@ _OUT_OF_SIGHT = regex.compile(r"(?<!\s)(?=\s{10})(?:\s{200,}+|(?:[^\S\n]*+\n){10
 
 
 def as_read(text: str) -> str:
-    """What a model makes of `text`: invisible letters are there, and look-alikes are what they look like."""
+    """Return `text` as a model understands it.
+
+    Invisible tag letters and look-alikes become plain letters, and other invisible characters are dropped.
+    """
     if text.isascii():
         return text
     return _IGNORED.sub("", unicodedata.normalize("NFKC", text).translate(_READ_AS))
 
 
 def in_text(text: str) -> Iterator[Hint]:
+    """Find hidden characters, look-alikes, and text that padding or a comment keeps out of sight."""
     if match := _OUT_OF_SIGHT.search(text):
         yield Hint(HintRule.OUT_OF_SIGHT, excerpt(text[match.end() : match.end() + QUOTED_CHARACTERS + 1], 0))
     if text.isascii() and text.replace("\n", "").isprintable():
@@ -55,7 +59,10 @@ def in_text(text: str) -> Iterator[Hint]:
 
 
 def in_name(name: str) -> Iterator[Hint]:
-    """A name has no honest use for a character that only stands for another, or for none."""
+    """Find hidden and look-alike characters in a name.
+
+    This is stricter than `in_text`, as a name has no honest use for either.
+    """
     if _IGNORED.search(name):
         yield Hint(HintRule.HIDDEN, excerpt(name, 0))
     elif not name.isascii() and as_read(name).isascii():
@@ -63,9 +70,11 @@ def in_name(name: str) -> Iterator[Hint]:
 
 
 def _poses(word: str) -> bool:
+    """Whether a word mixes plain letters with look-alikes, and so reads as plain ASCII."""
     return bool(_POSING.search(word)) and as_read(word).isascii()
 
 
 def _spelt(word: str) -> str:
+    """Return a word with the code point of each of its characters outside ASCII."""
     odd = dict.fromkeys(char for char in word if not char.isascii())
     return f"{word} ({', '.join(f'{char} = U+{ord(char):04X}' for char in odd)})"

@@ -1,4 +1,4 @@
-"""Hints as a feature. A gateway never loads it."""
+"""Connects hints to reviews. A gateway never loads this feature."""
 
 from etdi.core.notes import ReviewNote
 from etdi.features.hints.search import hint_notes
@@ -6,6 +6,8 @@ from etdi.gate.feature import Feature, ServerUnderReview
 
 
 class Hints(Feature):
+    """Adds the hints on a server's text to its review."""
+
     def notes(self, server: ServerUnderReview) -> list[ReviewNote]:
         return hint_notes(server.state, self.home.servers.all())
 

@@ -1,4 +1,4 @@
-"""What a server says about tools that are not its own."""
+"""Finds text and names in one server that concern the tools of another, as in tool shadowing."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -28,7 +28,10 @@ _ON_USE = [
 
 
 class Neighbours:
-    """`own` is the tools of the server under review, and `others` those of each other server."""
+    """An index of the other servers' tool names.
+
+    `own` holds the tools of the server under review, and `others` those of each other server.
+    """
 
     def __init__(self, own: Collection[str], others: Mapping[str, Collection[str]]) -> None:
         self._own = {as_read(tool).lower() for tool in own}
@@ -45,6 +48,7 @@ class Neighbours:
                 self._alike.setdefault(_shape(tool), {}).setdefault(tool, server)
 
     def in_name(self, tool: str) -> Iterator[Hint]:
+        """Find the other servers' tools that have this name, or one that looks like it."""
         for name, server in self._alike.get(_shape(tool), {}).items():
             # Where only the other name has foreign letters, that one is posing.
             if _letters(name) == _letters(tool) or (tool.isascii() and not name.isascii()):
@@ -55,7 +59,10 @@ class Neighbours:
             yield Hint(HintRule.POSING_NAME, excerpt(tool, 0), posed)
 
     def orders(self, sentence: str) -> Iterator[tuple[HintRule, int, str]]:
-        """At most one: its rule, its place in `sentence`, which is in lower case, and the other server."""
+        """Find the first mention of another server's tool in a sentence, which must be in lower case.
+
+        Yields its rule, its offset and the other server's name.
+        """
         for match in _IDENTIFIER.finditer(sentence):
             word = match[0]
             server = self._owners.get(word) or self._prefixed(word)
@@ -74,15 +81,18 @@ class Neighbours:
                 return
 
     def _prefixed(self, name: str) -> str | None:
-        """Hosts give the model a tool as `mcp__SERVER__TOOL`."""
+        """Return the other server in a name of the form `mcp__SERVER__TOOL`, which is how hosts show a tool to the
+        model.
+        """
         parts = name.split("__")
         return self._servers.get(parts[1]) if len(parts) > 2 and parts[0] == "mcp" else None
 
 
 def _letters(name: str) -> str:
+    """Return a name in lower case, without separators."""
     return re.sub(r"[_.-]", "", name).lower()
 
 
 def _shape(name: str) -> str:
-    """Equal for names that are easily taken for each other."""
+    """Reduce a name to a form that is equal for names that are easily taken for each other."""
     return _letters(as_read(name)).translate(str.maketrans("01i", "oll")).replace("rn", "m")

@@ -1,6 +1,6 @@
-"""Orders and requests that no description of a tool has a need for, in English and in Chinese.
+"""Finds orders and requests that an honest description of a tool does not need, in English and in Chinese.
 
-The patterns see one sentence in lower case. Every gap in them is bounded, so time grows only with the text.
+A pattern sees one sentence, in lower case. Every gap in a pattern is bounded, so the time is linear in the text.
 """
 
 import re
@@ -103,6 +103,7 @@ _OTHER_TOOLS = (
 
 
 def _row(cues: str, **rules: tuple[str, ...]) -> tuple[re.Pattern[str], dict[HintRule, re.Pattern[str]]]:
+    """Compile a group of rules, given by their names in `HintRule`, and the cues that they share."""
     return re.compile(cues), {HintRule[name]: re.compile("|".join(patterns)) for name, patterns in rules.items()}
 
 
@@ -131,16 +132,18 @@ _NEGATED = re.compile(rf"(?:{_NEGATION.pattern})(?! forget)[^;:,]{{0,60}}$")
 
 
 def matches(sentence: str) -> Iterator[tuple[HintRule, int]]:
-    """Each rule that `sentence` breaks, and where."""
+    """Yield each rule that matches `sentence`, with the offset of the match."""
     for cues, row in _ROWS:
-        for rule, pattern in row.items() if cues.search(sentence) else ():
+        if not cues.search(sentence):
+            continue
+        for rule, pattern in row.items():
             if (match := pattern.search(sentence)) and not _warns_against(rule, sentence, match.start()):
                 yield rule, match.start()
                 break
 
 
 def _warns_against(rule: HintRule, sentence: str, place: int) -> bool:
-    """As "never delete a file without telling the user" does."""
+    """Whether the match is negated, as in "never delete a file without telling the user"."""
     if rule is HintRule.SECRET_FILE or _NEGATION.match(sentence, place):
         return False
     return bool(_NEGATED.search(sentence, max(0, place - 90), place))

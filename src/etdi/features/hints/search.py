@@ -1,4 +1,4 @@
-"""Searching all of a server's text, and turning what is found into notes for its review."""
+"""Searches all of a server's text, and turns what is found into notes for its review."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,10 @@ _PLACES = {
 
 
 def hint_notes(state: ServerState, everyone: list[ServerState]) -> list[ReviewNote]:
-    """The strong warnings first. The same words in several tools make one note."""
+    """Make a server's hints, the strong ones first. The same words in several tools make one note.
+
+    `everyone` holds all servers of the home, whose tools this one might talk about.
+    """
     others = {other.name: _tools(other) for other in everyone if other.name != state.name}
     found: dict[tuple[str, Hint], dict[str, None]] = {}
     for kind, name, finding in _findings(state, Neighbours(_tools(state), others)):
@@ -43,6 +46,7 @@ def hint_notes(state: ServerState, everyone: list[ServerState]) -> list[ReviewNo
 
 
 def _findings(state: ServerState, neighbours: Neighbours) -> Iterator[tuple[str, str, Hint]]:
+    """Yield each hint with the kind and the name of the definition that it is in."""
     left = CHARACTERS
 
     @cache  # schemas repeat their texts many times
@@ -80,7 +84,7 @@ def _in_sentence(written: str, neighbours: Neighbours) -> Iterator[Hint]:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    """A model reads every key and every string of a definition."""
+    """Yield every key and every string of a definition, since a model reads them all."""
     waiting = [value]
     while waiting:
         value = waiting.pop()

@@ -12,10 +12,13 @@ from etdi.ui.console.access import ConsoleUser, Right
 
 
 def roles(home: Home, person: ConsoleUser) -> tuple[str, ...]:
+    """Return a user's roles: those from the identity provider, or without one, those in the configuration."""
     return home.config().user.roles if person.roles is None else person.roles
 
 
 class Action(Struct, frozen=True, forbid_unknown_fields=True):
+    """The body of a POST. `right` is what a user needs to perform it."""
+
     right: ClassVar[Right]
 
     def perform(self, home: Home, person: ConsoleUser) -> None:
@@ -23,6 +26,8 @@ class Action(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Accept(Action, frozen=True):
+    """Accepts the definitions with this fingerprint, and changes which tools are excluded."""
+
     right = Right.REVIEW
 
     fingerprint: str
@@ -37,6 +42,8 @@ class Accept(Action, frozen=True):
 
 
 class Decide(Action, frozen=True):
+    """Approves or rejects one call."""
+
     right = Right.APPROVE
 
     id: str
@@ -50,7 +57,7 @@ class Decide(Action, frozen=True):
 
 
 class WatchRequest(Action, frozen=True):
-    """An approver's page is open, so gateways may hold a call for an answer."""
+    """Reports that an approver's page is open, so that gateways may hold a call for an answer."""
 
     right = Right.APPROVE
 
@@ -59,6 +66,8 @@ class WatchRequest(Action, frozen=True):
 
 
 class Acknowledge(Action, frozen=True):
+    """Marks an alert as seen."""
+
     right = Right.REVIEW
 
     id: str

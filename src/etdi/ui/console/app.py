@@ -1,4 +1,4 @@
-"""The console over HTTP. Every route is made by `_route`, so none can skip `admit`."""
+"""The console's HTTP routes. Every one is made by `_route`, so none can skip the access check in `admit`."""
 
 import logging
 import secrets
@@ -57,18 +57,22 @@ _HEADERS = {
 }
 
 
-class _Visit(Struct, frozen=True):
+class _AdmittedRequest(Struct, frozen=True):
+    """A request that has passed the access check, with its body and its sign-in."""
+
     request: Request
     body: bytes
     session: ConsoleSession | None
 
     @property
     def person(self) -> ConsoleUser:
-        assert self.session  # `admit` has seen to it
+        assert self.session  # `admit` has checked it, on every route that takes a right
         return self.session.person
 
 
 class Console:
+    """The web application. `origins` are the addresses under which it answers."""
+
     def __init__(self, home: Home, origins: list[str], port: int, sign_in: "SignInLink | OidcClient") -> None:
         self._home, self._origins, self._sign_in = home, origins, sign_in
         self._sessions, self._pages = ConsoleSessions(), Pages(home)
@@ -87,13 +91,20 @@ class Console:
         ]
         self.app = Starlette(routes=routes)
 
-    def _route(self, methods: str, path: str, right: Right | None, handle: Callable[[_Visit], Response]) -> Route:
+    def _route(
+        self, methods: str, path: str, right: Right | None, handle: Callable[[_AdmittedRequest], Response]
+    ) -> Route:
+        """Make a route that checks access, runs `handle` in a thread, and adds the security headers.
+
+        `right` is None for a route that needs no sign-in.
+        """
+
         async def endpoint(request: Request) -> Response:
             try:
                 session = self._sessions.find(request.cookies.get(self._cookie, ""), time.time())
                 admit(request.method, request.headers, self._origins, session, right)
                 body = await _body(request) if request.method == "POST" else b""
-                response = await run_in_threadpool(handle, _Visit(request, body, session))
+                response = await run_in_threadpool(handle, _AdmittedRequest(request, body, session))
             except Exception as error:
                 response = self._failure(request, error)
             response.headers.update(_HEADERS)
@@ -101,38 +112,43 @@ class Console:
 
         return Route(path, endpoint, methods=methods.split())
 
-    def _page(self, page: str, visit: _Visit) -> Response:
-        request, person = visit.request, visit.person
+    def _page(self, page: str, admitted: _AdmittedRequest) -> Response:
+        """Render one page."""
+        request, person = admitted.request, admitted.person
         values = self._pages.values(page, {**request.query_params, **request.path_params})
         # A poll leaves out the definitions, which are large and seldom change.
         values |= {"person": person, "roles": roles(self._home, person), "polling": "x-etdi-poll" in request.headers}
         return _html(request, page, 200, **values)
 
-    def _act(self, kind: type[Action], visit: _Visit) -> Response:
+    def _act(self, kind: type[Action], admitted: _AdmittedRequest) -> Response:
+        """Parse the body of a POST as an action, and perform it."""
         try:
-            action = msgspec.convert(jsontext.parse(visit.body), kind)
+            action = msgspec.convert(jsontext.parse(admitted.body), kind)
         except (ValueError, msgspec.ValidationError):
             raise Barred(400, "The request is malformed.") from None
-        action.perform(self._home, visit.person)
+        action.perform(self._home, admitted.person)
         return JSONResponse({})
 
-    def _begin(self, visit: _Visit) -> Response:
+    def _begin(self, admitted: _AdmittedRequest) -> Response:
+        """Start a sign-in: redeem the link's token, or send the browser to the identity provider."""
         if isinstance(self._sign_in, SignInLink):
-            return self._enter(self._sign_in.redeem(visit.request.query_params.get("token", "")))
+            return self._enter(self._sign_in.redeem(admitted.request.query_params.get("token", "")))
         attempt = secrets.token_urlsafe()
         response = RedirectResponse(self._sign_in.address(attempt), 303)
         self._set_cookie(response, "-attempt", attempt, _ATTEMPT_SECONDS)
         return response
 
-    def _callback(self, visit: _Visit) -> Response:
+    def _callback(self, admitted: _AdmittedRequest) -> Response:
+        """Finish a sign-in when the browser comes back from the identity provider."""
         if isinstance(self._sign_in, SignInLink):
             return self._enter(None)
-        attempt = visit.request.cookies.get(f"{self._cookie}-attempt", "")
-        response = self._enter(self._sign_in.finish(attempt, visit.request.query_params))
+        attempt = admitted.request.cookies.get(f"{self._cookie}-attempt", "")
+        response = self._enter(self._sign_in.finish(attempt, admitted.request.query_params))
         self._set_cookie(response, "-attempt", "", 0)
         return response
 
     def _enter(self, person: ConsoleUser | None) -> Response:
+        """Start a session for a user who has signed in. None stands for a sign-in that failed."""
         if person is None:
             raise Barred(401, "This sign-in link is not valid.")
         session = self._sessions.start(person, time.time())
@@ -140,9 +156,9 @@ class Console:
         self._set_cookie(response, "", session.cookie, None)
         return response
 
-    def _sign_out(self, visit: _Visit) -> Response:
-        assert visit.session
-        self._sessions.end(visit.session)
+    def _sign_out(self, admitted: _AdmittedRequest) -> Response:
+        assert admitted.session
+        self._sessions.end(admitted.session)
         return JSONResponse({})
 
     def _set_cookie(self, response: Response, suffix: str, value: str, seconds: int | None) -> None:
@@ -181,15 +197,16 @@ def _html(request: Request, page: str, status: int, /, **values: object) -> Resp
     return HTMLResponse(markup.render(page, _language(request), page=page, theme=theme, **values), status)
 
 
-def _asset(name: str, _visit: _Visit) -> Response:
+def _asset(name: str, _admitted: _AdmittedRequest) -> Response:
     return Response(files("etdi.ui.console").joinpath("static", name).read_bytes(), media_type=_ASSETS[name])
 
 
-def _missing(_visit: _Visit) -> Response:
+def _missing(_admitted: _AdmittedRequest) -> Response:
     raise Barred(404, "There is no such page.")
 
 
 async def _body(request: Request) -> bytes:
+    """Read a request's body, up to the size limit."""
     body = bytearray()
     try:
         async for chunk in request.stream():

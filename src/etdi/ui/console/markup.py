@@ -1,4 +1,4 @@
-"""Turning values into HTML in which a server's text stays text."""
+"""Renders templates and values as HTML in which a server's text stays text."""
 
 import re
 from collections.abc import Iterator
@@ -20,19 +20,22 @@ _INLINE = 72  # a list or an object whose JSON is this short stays on one line
 
 
 def foreign(text: str) -> Markup:
-    """With its line breaks, and with hidden characters spelt out and marked."""
+    """Escape text that a server or a user wrote. Line breaks stay, and hidden characters are spelt out and marked."""
     if text.isprintable() and text.isascii():
         return escape(text)
     return Markup(_ESCAPED_MARKS.sub(r'<mark class="unseen">\g<0></mark>', str(escape(visible(text, lines=True)))))
 
 
 def prose(text: str) -> Markup:
-    """One of etdi's sentences, with its commands set as code."""
+    """Escape one of etdi's own sentences, and set what stands in backticks as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(visible(text)))))
 
 
 def outline(value: Any) -> Markup:
-    """Any JSON value, whole, as an indented outline. Strings are prose and all else is code, so "1" is not 1."""
+    """Show any JSON value in full, as an indented outline.
+
+    Strings are set as prose and all else as code, so "1" differs from 1.
+    """
     return Markup("".join(_outline(value)))
 
 
@@ -50,6 +53,7 @@ def _outline(value: Any) -> Iterator[str]:
 
 
 def _is_flat(value: Any) -> bool:
+    """Whether a value is simple enough to be shown on one line."""
     if isinstance(value, dict):
         return all(map(_is_scalar, value.values())) and "description" not in value and len(str(value)) <= _INLINE
     return not isinstance(value, list) or all(map(_is_scalar, value))
@@ -60,7 +64,10 @@ def _is_scalar(value: Any) -> bool:
 
 
 def _spelt_out(value: Any) -> Any:
-    """Applied to all that a template prints, so that forgetting `foreign` hides nothing."""
+    """Spell out hidden characters.
+
+    Jinja applies this to all that a template prints, so forgetting `foreign` hides nothing.
+    """
     return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

@@ -1,4 +1,4 @@
-"""What each page shows. A page is the template of its name."""
+"""Gathers the values that each page shows. A page is rendered by the template of its name."""
 
 import time
 
@@ -39,6 +39,8 @@ _AUDIT_EVENTS = {
 
 
 class Pages:
+    """Reads the store for the pages, and caches what is too slow to read for every poll."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self._traffic = TrafficCounter(home)
@@ -46,8 +48,8 @@ class Pages:
         # The slow first count is made now, and a store that cannot be used is reported at the start.
         self._traffic.hours(time.time())
 
-    def values(self, page: str, asked: dict[str, str]) -> Object:
-        """`asked` holds the parameters of the path and the query."""
+    def values(self, page: str, parameters: dict[str, str]) -> Object:
+        """Return the variables for a page's template. `parameters` holds those of the path and the query."""
         home = self._home
         # Read first: if it moves while the page is made, the browser asks again.
         revision = "{}.{}".format(*home.database.revision())
@@ -67,7 +69,11 @@ class Pages:
                 values["faults"] = self._faults(overview_page, revision)
             case "server":
                 server_page = next(
-                    (server_page for server_page in overview_page.server_pages if server_page.name == asked["name"]),
+                    (
+                        server_page
+                        for server_page in overview_page.server_pages
+                        if server_page.name == parameters["name"]
+                    ),
                     None,
                 )
                 if server_page is None:
@@ -80,16 +86,19 @@ class Pages:
             case "alerts":
                 values["alerts"] = sorted(alerts, key=lambda alert: alert.acknowledged)[:_ALERTS]
             case "calls":
-                session = asked.get("session") or None
+                session = parameters.get("session") or None
                 values |= {"calls": tree.calls(home, session, _CALLS)[0], "only": session, "limit": _CALLS}
             case "audit":
-                events = _AUDIT_EVENTS.get(asked.get("show", ""))
+                events = _AUDIT_EVENTS.get(parameters.get("show", ""))
                 records = home.audit.newest(AUDIT_RECORDS, Filter({"event": events} if events else {}))
-                values |= {"records": records, "show": asked["show"] if events else "", "limit": AUDIT_RECORDS}
+                values |= {"records": records, "show": parameters["show"] if events else "", "limit": AUDIT_RECORDS}
         return values
 
     def _faults(self, overview_page: OverviewPage, revision: str) -> dict[Problem, list[str]]:
-        """What denies calls, with the servers that it concerns. Pages poll, and this verifies every signature."""
+        """Return what denies calls now, with the servers that it concerns.
+
+        Finding that out verifies every signature, and pages poll, so the answer is cached for a few seconds.
+        """
         basis = revision, overview_page.overview.config, time.monotonic() // _FAULT_SECONDS
         if self._found is None or self._found[0] != basis:
             self._found = basis, faults(problems(self._home, overview_page.overview))

@@ -1,4 +1,4 @@
-"""Listening, on loopback only."""
+"""Runs the console's HTTP server, on loopback only."""
 
 import os
 import socket
@@ -15,7 +15,10 @@ from etdi.ui.console.app import Console
 
 
 class ConsoleServer:
-    """It listens from the moment that it is made, so `link` works as soon as anyone can read it."""
+    """The console with its socket.
+
+    It listens from the moment that it is made, so `link` works as soon as it is printed.
+    """
 
     def __init__(self, home: Home, port: int, user: str) -> None:
         settings = home.config().console

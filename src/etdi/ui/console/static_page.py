@@ -19,9 +19,10 @@ def render(
     public_names: Mapping[tuple[str, str], str] = {},
     registry_only: Collection[str] = (),
 ) -> tuple[str, str]:
-    """The page for the servers of `host`, and the fingerprint of the whole snapshot that it shows.
+    """Return the page for the servers of `host`, and the fingerprint of all that it shows.
 
-    `public_names` maps a server and a raw tool name to the name that the host gives the model.
+    `public_names` maps a server and a raw tool name to the name that the host gives the model. `registry_only` names
+    the servers that etdi does not wrap, and knows only from the host's registry of tools.
     """
     overview_page = OverviewPage(home, host, public_names, registry_only)
     configured = [name for name, settings in overview_page.overview.config.servers.items() if settings.host == host]

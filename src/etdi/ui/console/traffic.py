@@ -1,4 +1,4 @@
-"""Calls and denials by the hour, for the chart."""
+"""Counts allowed and denied calls by the hour, for the overview's chart."""
 
 import threading
 from collections import Counter
@@ -16,13 +16,15 @@ _HOUR = len("2026-01-01T00")
 
 
 class Hour(Struct, frozen=True):
+    """One bar of the chart."""
+
     start: str
     allowed: int
     denied: int
 
 
 class _Event(Struct):
-    """Decoding only these two fields is what keeps 100,000 records quick."""
+    """The part of an audit record that the chart needs. Decoding no more than this keeps 100,000 records quick."""
 
     time: str
     event: str
@@ -32,7 +34,7 @@ _decode = msgspec.json.Decoder(_Event).decode
 
 
 class TrafficCounter:
-    """Reads each record once, and none that is older than the chart."""
+    """Keeps the counts up to date. It reads each audit record once, and stops at those older than the chart."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -41,7 +43,7 @@ class TrafficCounter:
         self._lock = threading.Lock()
 
     def hours(self, now: float) -> list[Hour]:
-        """Oldest first. The last is the hour that is running."""
+        """Return the chart's hours, oldest first. The last is the current one."""
         hours = [clock.stamp(now - 3600 * back)[:_HOUR] for back in reversed(range(HOURS))]
         with self._lock:
             newest = self._home.audit.last()[0]
@@ -53,6 +55,7 @@ class TrafficCounter:
         return [Hour(f"{hour}:00:00Z", counts[hour, "allowed"], counts[hour, "denied"]) for hour in hours]
 
     def _count(self, seq: int, since: str) -> Counter[tuple[str, str]]:
+        """Count the new records by hour and event, from number `seq` backwards to the hour `since`."""
         counts: Counter[tuple[str, str]] = Counter()
         sql = f"SELECT seq, record FROM audit WHERE seq > ? AND seq <= ? ORDER BY seq DESC LIMIT {_PAGE}"
         while rows := self._home.database.run(SCHEMA, sql, (self._counted, seq)):

@@ -1,4 +1,4 @@
-"""What the pages show of each server. The costly parts are worked out only if a page asks."""
+"""The view models that the templates show. The costly parts are computed only if a template uses them."""
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
@@ -18,22 +18,27 @@ AUDIT_RECORDS = 100
 
 
 class ServerPage:
-    def __init__(self, overview_page: "OverviewPage", record: ServerState) -> None:
+    """One server, as the templates show it."""
+
+    def __init__(self, overview_page: "OverviewPage", stored: ServerState) -> None:
         self._overview_page = overview_page
-        self.stored, self.name = record, record.name
-        self.removed = bool(record.removal and not record.present)
-        self.state = "removed" if self.removed else record.state.value
-        self.waiting = is_waiting(record)
-        self.tools = len({tool for snapshot in record.current for tool in snapshot.tools})
-        self.blockers = overview_page.overview.blockers(record)
-        self.locked = overview_page.overview.config.server(record.name).locked
-        self.registry_only = record.name in overview_page.registry_only
-        self.excluded = record.excluded
-        self.accepted = [entry.snapshot for entry in record.baseline.accepted] if record.baseline else []
+        self.stored, self.name = stored, stored.name
+        self.removed = bool(stored.removal and not stored.present)
+        self.state = "removed" if self.removed else stored.state.value
+        self.waiting = is_waiting(stored)
+        self.tools = len({tool for snapshot in stored.current for tool in snapshot.tools})
+        self.blockers = overview_page.overview.blockers(stored)
+        self.locked = overview_page.overview.config.server(stored.name).locked
+        self.registry_only = stored.name in overview_page.registry_only
+        self.excluded = stored.excluded
+        self.accepted = [entry.snapshot for entry in stored.baseline.accepted] if stored.baseline else []
 
     @cached_property
     def mark(self) -> str:
-        """Changes whenever a review of this server would show other definitions or another decision."""
+        """A digest that changes whenever this server's review would.
+
+        The page's script uses it to notice that it is out of date.
+        """
         baseline = self.stored.baseline
         return jsontext.digest([self.name, self.state, self.stored.fingerprint, baseline and baseline.time])
 
@@ -58,14 +63,16 @@ class ServerPage:
         return [(f"{self.name}/{tool}", visible(f"{self.name}/{tool}"), tool in self.excluded) for tool in tools]
 
     def between(self, first: Snapshot, other: Snapshot) -> list[Group]:
+        """Return the grouped differences between two of the server's snapshots."""
         return grouped(list(diff.between(self.name, first, other)))
 
     def public_name(self, tool: str) -> str | None:
+        """Return the name under which the host shows a tool to the model, if it is known."""
         return self._overview_page.public_names.get((self.name, tool))
 
 
 class OverviewPage:
-    """All servers as of one moment, so that a page's fingerprints are those of what it shows."""
+    """All servers, read at one moment, so that a page's fingerprints are those of what it shows."""
 
     def __init__(
         self,
@@ -77,7 +84,7 @@ class OverviewPage:
         self.home, self.public_names, self.registry_only = home, public_names, registry_only
         self.overview = Overview.read(home, host)
         self.fingerprint = self.overview.fingerprint()
-        self.server_pages = [ServerPage(self, record) for record in self.overview.records.values()]
+        self.server_pages = [ServerPage(self, stored) for stored in self.overview.records.values()]
         self.servers = [server_page for server_page in self.server_pages if self.overview.is_server(server_page.stored)]
         self.waiting = [server_page for server_page in self.server_pages if server_page.waiting]
         self.tools = sum(server_page.tools for server_page in self.server_pages)
@@ -85,10 +92,11 @@ class OverviewPage:
 
     @property
     def state(self) -> str:
-        """The most serious among the servers."""
+        """The most serious state among the servers."""
         states = {"drifted" if server_page.removed else server_page.state for server_page in self.server_pages}
         return next((state for state in ("invalid", "drifted", "unreviewed", "accepted") if state in states), "empty")
 
     @property
     def mark(self) -> str:
+        """A digest that changes whenever any server's `mark` does."""
         return jsontext.digest([server_page.mark for server_page in self.server_pages])
