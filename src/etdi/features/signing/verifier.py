@@ -19,6 +19,7 @@ from etdi.features.signing.claims import Claims
 from etdi.features.signing.keyring import Keyring
 from etdi.features.signing.rules import SignedDefinition
 from etdi.net.cache import FetchCache
+from etdi.store.downloads import StoredDownloads
 from etdi.store.home import Home
 
 _DEFINITIONS_KEPT = 2 * limits.LIST_ITEMS  # a bound, so that a server that keeps changing cannot fill the memory
