@@ -33,7 +33,7 @@ class Sandboxing(Feature):
         is_started_by_etdi = "url" not in server.state.source and (pin or not server.settings.pin)
         if is_started_by_etdi and not engines.is_supported():
             if not server.settings.sandbox:  # with it, the server does not run at all
-                yield ReviewNote("sandbox", "info", "It runs with all your rights.", "它以你的全部权限运行。")
+                yield ReviewNote("sandbox", "info", _("It runs with all your rights."))
         elif is_started_by_etdi:
             yield self._note(server, pin)
 
