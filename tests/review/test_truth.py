@@ -172,3 +172,11 @@ def test_a_failing_notification_does_not_cost_the_tampering_alert(world):
     world.connect(server, env={**os.environ, "DISPLAY": ":99", "PATH": f"{world.folder}:{os.environ['PATH']}"})
     alerts = eventually(lambda: world.json("alerts", "--json")["alerts"])
     assert [alert["code"] for alert in alerts] == ["SIGNATURE_INVALID"]
+
+
+def test_a_server_that_could_not_be_started_is_a_problem_until_it_starts(world):
+    server = world.accepted()
+    world.etdi("run", "demo", "--", "no-such-program", status=(0, 1))
+    (problem,) = world.json("status", "--json", status=1)["servers"][0]["problems"]
+    assert (problem["code"], "no-such-program" in problem["reason"]) == ("GATEWAY_ERROR", True)
+    assert (code(world.connect(server).call()), problems(world, status=0)) == (None, {"demo": []})

@@ -93,7 +93,7 @@ def forget(home: Home, name: str, *, by: str | None = None) -> bool:
         group, removal = overview.config.server(name).group, state.removal
         if group and (state.baseline or state.invalid):
             tools = {tool for snapshot in state.current for tool in snapshot.tools}
-            others = (other for other in overview.records.values() if other.present and other is not state)
+            others = (other for other in overview.states.values() if other.present and other is not state)
             if any(overview.config.server(other.name).group == group for other in others):
                 removal = Removal(group, tuple(sorted(tools)))
         home.servers.forget(name, removal)

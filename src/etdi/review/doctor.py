@@ -69,7 +69,7 @@ def _open_to_others(folder: Path) -> Iterator[Finding]:
 
 def _waiting_reviews(home: Home) -> Iterator[Finding]:
     states = dict.fromkeys(targets(home), "unreviewed")
-    for name, state in Overview.read(home).records.items():
+    for name, state in Overview.read(home).states.items():
         states[name] = "removed" if state.removal and not state.present else state.state.value
     if waiting := [f"{name} ({state})" for name, state in sorted(states.items()) if state != "accepted"]:
         yield f"waiting for review: {', '.join(waiting)}", "etdi review"

@@ -16,7 +16,7 @@ class Overview(Struct, frozen=True):
     """The configuration, and the stored state of each server."""
 
     config: Config
-    records: dict[str, ServerState]  # servers that have run, are configured, or wait for their removal to be accepted
+    states: dict[str, ServerState]  # servers that have run, are configured, or wait for their removal to be accepted
 
     @classmethod
     def read(cls, home: Home, host: str | None = None) -> "Overview":
@@ -25,31 +25,31 @@ class Overview(Struct, frozen=True):
         if config.has_groups and not home.database.in_transaction:
             removals.notice(home)
             config = home.generation().config
-        records = {
+        states = {
             name: ServerState(name) for name, settings in config.servers.items() if settings.group or settings.reachable
         }
-        records |= {server.name: server for server in home.servers.all() if server.present or server.removal}
+        states |= {server.name: server for server in home.servers.all() if server.present or server.removal}
         if host:
-            records = {
+            states = {
                 name: server
-                for name, server in records.items()
+                for name, server in states.items()
                 if host == (server.removal.group if server.removal else config.server(name).host)
             }
-        return cls(config, dict(sorted(records.items())))
+        return cls(config, dict(sorted(states.items())))
 
     def select(self, name: str | None) -> list[ServerState]:
         """Return the named server, or all of them. Raises `UsageError` for an unknown name."""
         if name is None:
-            return list(self.records.values())
-        if name not in self.records:
+            return list(self.states.values())
+        if name not in self.states:
             raise UsageError(f"no server named {name!r} has run or is configured; `etdi status` lists the servers")
-        return [self.records[name]]
+        return [self.states[name]]
 
     def fingerprint(self, name: str | None = None) -> str:
         """Return the fingerprint of one server, or of all of them together."""
         if name is not None:
             return self.select(name)[0].fingerprint
-        return jsontext.digest({name: server.fingerprint for name, server in self.records.items() if server.present})
+        return jsontext.digest({name: server.fingerprint for name, server in self.states.items() if server.present})
 
     def is_server(self, server: ServerState) -> bool:
         """Whether this is a server that is still there, and not only the trace of its removal."""
@@ -60,7 +60,7 @@ class Overview(Struct, frozen=True):
         group = self.config.server(server.name).group
         return [
             name
-            for name, other in self.records.items()
+            for name, other in self.states.items()
             if group and name != server.name and is_waiting(other)
             if group == (other.removal.group if other.removal else self.config.server(name).group)
         ]
@@ -83,8 +83,8 @@ class Overview(Struct, frozen=True):
     def status(self) -> Object:
         return {
             "fingerprint": self.fingerprint(),
-            "servers": [self.summary(server) for server in self.records.values() if self.is_server(server)],
-            "removed": [name for name, server in self.records.items() if server.removal and not server.present],
+            "servers": [self.summary(server) for server in self.states.values() if self.is_server(server)],
+            "removed": [name for name, server in self.states.items() if server.removal and not server.present],
         }
 
 

@@ -16,7 +16,7 @@ def problems(home: Home, overview: Overview) -> dict[str, list[Problem]]:
     """Return the problems of each server. This writes to the store, to see that it can."""
     of_store, features, generation = _store_problems(home), Features(home), home.generation()
     found = {}
-    for name, state in overview.records.items():
+    for name, state in overview.states.items():
         server, comparisons = ServerContext(name, generation, state), _comparisons(overview, state)
         own = [problem for feature in features.in_use(server) for problem in feature.problems(server, comparisons)]
         found[name] = list(dict.fromkeys([*of_store, *own]))
@@ -48,5 +48,5 @@ def _comparisons(overview: Overview, state: ServerState) -> list[Comparison]:
     if not seen:
         seen = {snapshot.digest: LiveLists(PLAIN_VIEW, snapshot) for snapshot in state.accepted[-1:]}
     running, scope = RunningServer(state.source, state.served_by), overview.config.server(state.name).scope
-    others = [overview.records[name] for name in overview.blockers(state)]
+    others = [overview.states[name] for name in overview.blockers(state)]
     return [compare(state, running, live, scope, others) for live in seen.values() or [LiveLists(PLAIN_VIEW)]]

@@ -46,16 +46,16 @@ def between(server: str, old: Snapshot, new: Snapshot) -> Iterator[Change]:
     yield from _changes(server, "instructions", None, before, after)
 
 
-def of_record(record: ServerState) -> list[Change]:
+def of_state(state: ServerState) -> list[Change]:
     """The changes in all of a server's views, each once."""
     changes: list[Change] = []
-    if record.removal:
-        changes += _changes(record.name, "server", None, {"tools": list(record.removal.tools)}, _ABSENT)
-    if record.baseline:
-        changes += _changes(record.name, "source", None, record.baseline.source, record.source)
-    pairs = {(old and old.digest, new.digest): (old, new) for _, old, new in record.comparisons()}
+    if state.removal:
+        changes += _changes(state.name, "server", None, {"tools": list(state.removal.tools)}, _ABSENT)
+    if state.baseline:
+        changes += _changes(state.name, "source", None, state.baseline.source, state.source)
+    pairs = {(old and old.digest, new.digest): (old, new) for _, old, new in state.comparisons()}
     for old, new in pairs.values():
-        changes += between(record.name, old or Snapshot(), new)
+        changes += between(state.name, old or Snapshot(), new)
     return list({jsontext.canonical([c.kind, c.name, c.path, c.old, c.new]): c for c in changes}.values())
 
 

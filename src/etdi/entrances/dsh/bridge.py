@@ -156,7 +156,7 @@ class Bridge:
         return {}
 
     def _page(self, request: BundleRequest) -> Object:
-        states = Overview.read(self._home, "dsh").records
+        states = Overview.read(self._home, "dsh").states
         html, fingerprint = self._render(
             self._home,
             host="dsh",

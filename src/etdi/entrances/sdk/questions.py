@@ -39,7 +39,7 @@ class Approval:
 
 def review_of(home: Home, state: ServerState) -> Review:
     """Describe a server that waits for review, for the application's callback."""
-    changes, found = diff.of_record(state), notes(home, state)
+    changes, found = diff.of_state(state), notes(home, state)
     lines = [f"{state.name}: {state.state.value}"]
     for note in found:
         about = f" [{', '.join(note.tools)}]" if note.tools else ""

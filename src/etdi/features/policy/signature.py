@@ -3,11 +3,11 @@
 import msgspec
 from joserfc import jwk, jws
 from joserfc.errors import JoseError
-from joserfc.util import urlsafe_b64encode
 from msgspec import Struct
 
 from etdi.core import jsontext
 from etdi.core.errors import ConfigError
+from etdi.net.jws import sign_compact
 from etdi.net.keys import PublicKey, SigningKey, read_public
 from etdi.store.policy_files import FOLDER, SIGNATURE
 
@@ -21,11 +21,8 @@ class _PolicyClaims(Struct, frozen=True, omit_defaults=True):
 
 
 def sign(files: dict[str, str], key: SigningKey, now: int, expiry: int | None) -> str:
-    """Return the compact JWS. It is put together here, as the key may be in a device that joserfc cannot reach."""
-    header = {"typ": TYPE, "alg": key.public.algorithm, "kid": key.public.kid}
-    parts = header, _PolicyClaims(_digests(files), now, expiry)
-    message = b".".join(urlsafe_b64encode(msgspec.json.encode(part)) for part in parts)
-    return (message + b"." + urlsafe_b64encode(key.sign(message))).decode()
+    """Return the compact JWS over these files."""
+    return sign_compact(TYPE, _PolicyClaims(_digests(files), now, expiry), key)
 
 
 def verify(token: str, key_files: dict[str, str], files: dict[str, str], now: float) -> float:

@@ -148,4 +148,4 @@ def _compare(
         for served, snapshot in capture.connect(make_route, [view]).seen:
             accepted = state.applicable(served, snapshot)
             state = state.seeing(served, pages.comparable(snapshot, accepted) if accepted else snapshot)
-    return diff.of_record(state)
+    return diff.of_state(state)

@@ -155,7 +155,7 @@ def _as_json(home: Home, name: str | None) -> Object:
             "source": state.source,
             "notes": [note_as_json(note) for note in notes(home, state)],
             "definitions": [snapshot.document for snapshot in state.current],
-            "changes": diff.of_record(state),
+            "changes": diff.of_state(state),
         }
         for state in overview.select(name)
     ]

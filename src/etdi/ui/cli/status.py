@@ -6,7 +6,7 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from etdi.core.definitions.diff import of_record, without_new_text
+from etdi.core.definitions.diff import of_state, without_new_text
 from etdi.core.definitions.state import State
 from etdi.core.jsontext import Object
 from etdi.gate.pipeline import Features
@@ -42,9 +42,9 @@ def status(home: Home, as_json: bool) -> None:
 
 
 def _show(overview: Overview, report: Object) -> None:
-    if not overview.records:
+    if not overview.states:
         click.echo("No server has run yet. Guard one with: etdi run NAME -- COMMAND...")
-    table = Table("Server", "State", "Tools", "", box=None, pad_edge=False, show_header=bool(overview.records))
+    table = Table("Server", "State", "Tools", "", box=None, pad_edge=False, show_header=bool(overview.states))
     for server in report["servers"]:
         notes = [
             f"{label} {', '.join(server[key])}"
@@ -66,7 +66,7 @@ def _show(overview: Overview, report: Object) -> None:
         )
     click.echo(f"Fingerprint of the whole snapshot: {report['fingerprint']}")
     _policy(report["policy"])
-    if any(map(is_waiting, overview.records.values())):
+    if any(map(is_waiting, overview.states.values())):
         click.echo("To see what is waiting, and decide: etdi review")
 
 
@@ -95,7 +95,7 @@ def diff(home: Home, name: str | None, as_json: bool) -> None:
     states = Overview.read(home).select(name)
     withheld = [state.name for state in states if not counts_as_person(home, [state.name])]
     changes = {
-        state.name: without_new_text(of_record(state), state.baseline) if state.name in withheld else of_record(state)
+        state.name: without_new_text(of_state(state), state.baseline) if state.name in withheld else of_state(state)
         for state in states
     }
     if as_json:

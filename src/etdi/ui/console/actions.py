@@ -41,7 +41,7 @@ class Accept(Action, frozen=True):
         )
 
 
-class Decide(Action, frozen=True):
+class AnswerApproval(Action, frozen=True):
     """Approves or rejects one call."""
 
     right = Right.APPROVE
@@ -78,7 +78,7 @@ class Acknowledge(Action, frozen=True):
 
 ACTIONS: dict[str, type[Action]] = {
     "accept": Accept,
-    "decide": Decide,
+    "decide": AnswerApproval,
     "watch": WatchRequest,
     "acknowledge": Acknowledge,
 }

@@ -26,7 +26,7 @@ def render(
     """
     overview_page = OverviewPage(home, host, public_names, registry_only)
     configured = [name for name, settings in overview_page.overview.config.servers.items() if settings.host == host]
-    names = tuple({*overview_page.overview.records, *configured})
+    names = tuple({*overview_page.overview.states, *configured})
     records = home.audit.newest(AUDIT_RECORDS, Filter({"server": names})) if names else []
     style = Markup(files("etdi.ui.console").joinpath("static", "content.css").read_text("utf-8"))
     return markup.render(

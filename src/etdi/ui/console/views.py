@@ -54,7 +54,7 @@ class ServerPage:
 
     @cached_property
     def changes(self) -> list[Group]:
-        return grouped(diff.of_record(self.stored))
+        return grouped(diff.of_state(self.stored))
 
     @property
     def choices(self) -> list[tuple[str, str, bool]]:
@@ -84,7 +84,7 @@ class OverviewPage:
         self.home, self.public_names, self.registry_only = home, public_names, registry_only
         self.overview = Overview.read(home, host)
         self.fingerprint = self.overview.fingerprint()
-        self.server_pages = [ServerPage(self, stored) for stored in self.overview.records.values()]
+        self.server_pages = [ServerPage(self, stored) for stored in self.overview.states.values()]
         self.servers = [server_page for server_page in self.server_pages if self.overview.is_server(server_page.stored)]
         self.waiting = [server_page for server_page in self.server_pages if server_page.waiting]
         self.tools = sum(server_page.tools for server_page in self.server_pages)

@@ -81,7 +81,7 @@ def review(state: ServerState, notes: Sequence[ReviewNote] = (), *, everything: 
     if state.excluded:
         yield 1, Text("excluded: ") + foreign(", ".join(sorted(state.excluded)))
     if state.state is State.DRIFTED:
-        yield from changes(diff.of_record(state))
+        yield from changes(diff.of_state(state))
     if everything or state.state is not State.DRIFTED:
         if "url" in state.source:
             yield from _field(1, "url", state.source["url"])
