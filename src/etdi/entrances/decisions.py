@@ -26,7 +26,8 @@ Approver = Callable[[Pending], Awaitable[bool | None]]  # asks a person; None if
 Admission = list[Permit] | NeedsApproval | Denial  # of all the operations of one request
 
 _FRESH_SECONDS = 0.005  # the home is read after a request arrives, and again if its lists took longer than this
-_FLUSH_SECONDS = 0.02
+# The record of an ending shares the next request's commit. It gets one of its own in a pause, or after a second.
+_PAUSE_SECONDS, _FLUSH_SECONDS = 0.02, 1.0
 
 
 class Decisions:
@@ -36,7 +37,8 @@ class Decisions:
         self._connection, self._relay, self._gate = connection, connection.relay, connection.gate
         self._permits: dict[Exchange, list[Permit]] = {}
         self._terms_of: Pipeline | None = None
-        self._is_flush_due = False
+        self._last_ending = 0.0
+        self._flush_due: float | None = None
 
     @cached_property
     def _approvals(self) -> ApprovalFlow:
@@ -139,14 +141,19 @@ class Decisions:
     def finish(self, exchange: Exchange, outcome: Outcome) -> None:
         """Answer `Finished`."""
         self._finish_all(self._permits.pop(exchange, []), outcome)
-        if not self._is_flush_due:
-            self._is_flush_due = True
-            asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self._flush)
+        self._last_ending = time.monotonic()
+        if self._flush_due is None:
+            self._flush_due = self._last_ending + _FLUSH_SECONDS
+            asyncio.get_running_loop().call_later(_PAUSE_SECONDS, self._flush_in_a_pause, self._flush_due)
 
     def _finish_all(self, permits: list[Permit], outcome: Outcome) -> None:
         for permit in permits:
             self._gate.finish(permit, outcome)
 
-    def _flush(self) -> None:
-        self._is_flush_due = False
-        self._gate.flush()
+    def _flush_in_a_pause(self, due: float) -> None:
+        now = time.monotonic()
+        if now < due and (self._relay.is_listing or now - self._last_ending < _PAUSE_SECONDS):
+            asyncio.get_running_loop().call_later(_PAUSE_SECONDS, self._flush_in_a_pause, due)
+        else:
+            self._flush_due = None
+            self._gate.flush()
