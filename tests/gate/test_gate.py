@@ -7,8 +7,9 @@ import threading
 
 import pytest
 
+from etdi.core import limits
 from etdi.core.definitions.comparison import LiveLists, RunningServer
-from etdi.core.definitions.snapshot import PLAIN_VIEW, Kind, Snapshot, index
+from etdi.core.definitions.snapshot import PLAIN_VIEW, Kind, Snapshot, View, index
 from etdi.core.operations import CALL_TOKEN, OWNER, Caller, Operation, Outcome
 from etdi.core.verdict import Denial
 from etdi.features.approvals.requests import Approvals
@@ -371,3 +372,10 @@ def test_rules_that_cannot_be_looked_at_are_not_taken_for_none(bench, monkeypatc
         monkeypatch.setattr(os, function, failing(getattr(os, function)))
     monkeypatch.setattr(os, "access", lambda *_, **__: False)
     assert "Input/output error" in bench.admit().reason
+
+
+def test_a_connection_keeps_the_comparisons_of_only_so_many_views(bench, monkeypatch):
+    monkeypatch.setattr(limits, "VIEWS", 3)
+    lives = [LiveLists(View(user=str(number)), bench.listed) for number in range(4)]
+    first = [bench.baselines.compare(live) for live in lives]
+    assert [bench.baselines.compare(lives[place]) is first[place] for place in (3, 0)] == [True, False]

@@ -171,3 +171,10 @@ def test_under_serve_a_user_who_is_denied_everything_reads_nothing(world, idp, e
     audit = world.audit()
     assert records(audit, "denied", "user", "method", "tool") == [("bob", method, name) for method, _, name in asked]
     assert records(audit, "allowed", "user", "method", "tool") == [("alice", "resources/read", INBOX)]
+
+
+def test_doctor_names_a_server_whose_prompts_no_policy_permits(world):
+    world.accepted(prompts=[{"name": "triage"}])
+    write_policy(world, "permit (principal is Tool, action, resource);")
+    found = world.etdi("doctor", status=1, env={"HOME": str(world.folder)}).stdout
+    assert "denies prompts or resources of demo" in found

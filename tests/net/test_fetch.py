@@ -113,13 +113,6 @@ def test_every_url_in_the_configuration_meets_one_rule(setting):
 
 
 def test_a_gateway_for_a_local_server_imports_no_http_library(world):
-    server, imports = world.accepted(), world.folder / "imports"
-    command = [sys.executable, "-X", "importtime", "-m", "etdi", *world.command[1:], "run", "demo", "--"]
-    with imports.open("wb") as stderr:
-        host = world.host([*command, *server.command], stderr=stderr).greet()
-        host.call()
-        host.close()
-    loaded = {line.rpartition("|")[2].strip() for line in imports.read_text().splitlines()}
-    assert len(server.calls) == 1
+    loaded = world.modules_for_a_call(world.accepted())
     assert "etdi.gate" in loaded
     assert loaded.isdisjoint({"aiohttp", "httpx2", "http.client", "yarl"})

@@ -176,7 +176,9 @@ def test_a_failing_notification_does_not_cost_the_tampering_alert(world):
 
 def test_a_server_that_could_not_be_started_is_a_problem_until_it_starts(world):
     server = world.accepted()
-    world.etdi("run", "demo", "--", "no-such-program", status=(0, 1))
+    world.configure('[servers.demo.env]\nKEY = "${NOT_SET_HERE}"')
+    assert code(world.connect(server).call()) == "GATEWAY_ERROR"
     (problem,) = world.json("status", "--json", status=1)["servers"][0]["problems"]
-    assert (problem["code"], "no-such-program" in problem["reason"]) == ("GATEWAY_ERROR", True)
+    assert (problem["code"], "NOT_SET_HERE" in problem["reason"]) == ("GATEWAY_ERROR", True)
+    world.configure("")
     assert (code(world.connect(server).call()), problems(world, status=0)) == (None, {"demo": []})

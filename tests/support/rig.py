@@ -10,9 +10,9 @@ from etdi.core.operations import Sender
 from etdi.core.verdict import Denial
 from etdi.features.baseline.rules import denial_of
 from etdi.wire import effects, messages
+from etdi.wire.options import RelayOptions
 from etdi.wire.relay import Relay
 from etdi.wire.states import RequestState
-from etdi.wire.terms import Terms
 from support.host import LEGACY, MODERN
 from support.world import tool
 
@@ -26,13 +26,13 @@ class Rig:
     `results` and `errors` replace its answers, by method. With `asks`, the gate holds each operation for approval.
     """
 
-    def __init__(self, era=LEGACY, *, scope="tool", user="", terms=None, lists_at_handshake=True, **offers):
+    def __init__(self, era=LEGACY, *, scope="tool", user="", options=None, lists_at_handshake=True, **offers):
         self.era, self.scope, self.now = era, scope, 100.0
         self.offers = {"tools": [tool()], "capabilities": {"tools": {}, "prompts": {}, "resources": {}}, **offers}
         self.results, self.errors, self.silent, self.asks, self.withholds = {}, {}, set(), False, None
         self.to_host, self.to_server, self.unanswered, self.others = [], [], [], []
         self.relay = Relay("demo", user, lists_at_handshake=lists_at_handshake)
-        self.relay.terms = terms or Terms(scope_is_wide=scope != "tool")
+        self.relay.options = options or RelayOptions(scope_is_wide=scope != "tool")
         self._ids = itertools.count(1)
         self.accept()
 
@@ -48,8 +48,8 @@ class Rig:
         self.relay.started(self.now, is_remote=is_remote)
         return self.run()
 
-    def greet(self, **options):
-        self.start(**options)
+    def greet(self, **more):
+        self.start(**more)
         self.hello = self.handshake()
         return self
 

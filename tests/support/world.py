@@ -135,6 +135,16 @@ class World:
         host = self.host([*self.command, "run", server.name, "--", *server.command], era, capabilities, **popen)
         return host.greet() if greet else host
 
+    def modules_for_a_call(self, server):
+        """The names of the modules that a gateway imports to let one call through."""
+        command = [sys.executable, "-X", "importtime", "-m", "etdi", *self.command[1:], "run", server.name, "--"]
+        with (imports := self.folder / "imports").open("wb") as stderr:
+            host = self.host([*command, *server.command], stderr=stderr).greet()
+            host.call()
+            host.close()
+        assert len(server.calls) == 1
+        return {line.rpartition("|")[2].strip() for line in imports.read_text().splitlines()}
+
     def close(self):
         for host in self._hosts:
             host.close()

@@ -1,7 +1,6 @@
 """The gettext catalogue, and the messages that it translates."""
 
 import re
-import sys
 from importlib.resources import files
 from string import Formatter
 
@@ -76,13 +75,6 @@ def test_a_review_in_json_has_both_languages(world):
 
 
 def test_a_gateway_does_not_load_the_catalogue(world):
-    server, imports = world.accepted(), world.folder / "imports"
-    command = [sys.executable, "-X", "importtime", "-m", "etdi", *world.command[1:], "run", "demo", "--"]
-    with imports.open("wb") as stderr:
-        host = world.host([*command, *server.command], stderr=stderr).greet()
-        host.call()
-        host.close()
-    loaded = {line.rpartition("|")[2].strip() for line in imports.read_text().splitlines()}
-    assert len(server.calls) == 1
+    loaded = world.modules_for_a_call(world.accepted())
     assert "etdi.core.messages" in loaded
     assert polib.__name__ not in loaded

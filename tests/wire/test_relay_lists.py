@@ -3,7 +3,7 @@
 import pytest
 
 from etdi.core import limits
-from etdi.wire.terms import Terms
+from etdi.wire.options import RelayOptions
 from support.host import LEGACY, MODERN
 from support.rig import Rig, denied
 from support.world import tool
@@ -13,8 +13,8 @@ EVERY_LIST = ["tools/list", "prompts/list", "resources/templates/list"]
 CHANGED = [tool(description="New.")]
 
 
-def greeted(*arguments, is_remote=False, **options):
-    rig = Rig(*arguments, **options).greet(is_remote=is_remote)
+def greeted(*arguments, is_remote=False, **more):
+    rig = Rig(*arguments, **more).greet(is_remote=is_remote)
     rig.methods()
     return rig
 
@@ -80,11 +80,11 @@ def test_a_hosts_own_list_joins_one_that_is_under_way_if_that_has_its_kind():
 
 
 @pytest.mark.parametrize(
-    ("options", "window"),
-    [({"is_remote": True}, 5), ({"terms": Terms(recheck_seconds=30)}, 30)],
+    ("more", "window"),
+    [({"is_remote": True}, 5), ({"options": RelayOptions(recheck_seconds=30)}, 30)],
 )
-def test_within_its_window_a_list_serves_calls_but_not_the_hosts_own_list(options, window):
-    rig = greeted(**options)
+def test_within_its_window_a_list_serves_calls_but_not_the_hosts_own_list(more, window):
+    rig = greeted(**more)
     rig.wait(window - 0.5)
     assert (rig.call(), rig.methods()) == (SERVED, ["tools/call"])
     rig.wait(0.5)
@@ -94,7 +94,7 @@ def test_within_its_window_a_list_serves_calls_but_not_the_hosts_own_list(option
 
 
 def test_a_setting_of_zero_lists_a_remote_server_for_every_call():
-    rig = greeted(is_remote=True, terms=Terms(recheck_seconds=0))
+    rig = greeted(is_remote=True, options=RelayOptions(recheck_seconds=0))
     assert (rig.call(), rig.methods()) == (SERVED, ["tools/list", "tools/call"])
 
 
@@ -115,8 +115,9 @@ def test_a_change_announced_during_a_list_needs_another():
     rig.silent = {"tools/list"}
     rig.send("tools/list")
     rig.says({"method": "notifications/tools/list_changed"})
-    rig.speak_again()
+    rig.answer_one()
     rig.offers["tools"] = CHANGED
+    rig.speak_again()
     assert denied(rig.call()) == "BASELINE_DRIFT"
 
 
@@ -309,6 +310,45 @@ def test_a_list_that_was_there_and_now_fails_is_not_taken_for_an_empty_one(metho
     assert denied(rig.call()) == verdict
 
 
+@pytest.mark.parametrize("is_first_list", [False, True])
+def test_a_list_that_fails_is_no_change_and_denies_only_what_rests_on_it(is_first_list):
+    rig = Rig(prompts=[{"name": "p"}], resourceTemplates=[{"uriTemplate": "a://{b}"}])
+    errors = {method: {"code": -32603, "message": "down"} for method in EVERY_LIST[1:]}
+    rig.errors = errors if is_first_list else {}
+    rig.greet().errors = errors
+    uses = [("prompts/get", {"name": "p"}), *(("resources/read", {"uri": uri}) for uri in ("a://c", "plain://c"))]
+    assert [denied(rig.request(*use)) for use in uses] == ["GATEWAY_ERROR", "GATEWAY_ERROR", None]
+    assert (rig.call(), rig.request("prompts/list")["result"]) == (SERVED, {"prompts": [{"name": "p"}]})
+    assert not rig.relay.views.latest.comparison.waiting
+    rig.errors = {}
+    assert [rig.request(*use) for use in uses] == [SERVED] * 3
+
+
+@pytest.mark.parametrize("empty", [{}, {"tools": None}])
+def test_a_server_that_declares_no_tools_may_list_them_as_nothing(empty):
+    rig = Rig(tools=[], capabilities={"resources": {}})
+    rig.results["tools/list"] = empty
+    assert rig.greet().request("resources/read", {"uri": "a:b"}) == SERVED
+
+
+@pytest.mark.parametrize(("changes", "verdict"), [(True, "BASELINE_DRIFT"), (False, None)])
+def test_a_change_announced_while_a_call_waits_is_listed_once_more(changes, verdict):
+    rig = greeted(scope="server")
+    rig.silent = {"prompts/list"}
+    call = rig.start_call()
+    rig.offers["tools"] = CHANGED if changes else [tool()]
+    for _ in range(2):
+        rig.says({"method": "notifications/tools/list_changed"})
+        rig.answer_one()
+    assert (denied(rig.response(call)), len(rig.received("tools/call"))) == (verdict, 0 if changes else 1)
+
+
+def test_a_host_with_string_ids_gets_the_server_only_string_ids():
+    rig = greeted()
+    rig.write({"id": "a", "method": "tools/call", "params": {"name": "echo"}})
+    assert (rig.response("a"), [type(each["id"]) for each in rig.to_server]) == (SERVED, [str, str])
+
+
 def test_a_list_that_was_not_declared_is_not_asked_for_except_that_of_tools():
     assert Rig(capabilities={}).greet().methods()[2:] == ["tools/list"]
 
@@ -331,9 +371,10 @@ def test_a_stateless_host_need_not_ask_for_the_instructions_to_be_compared():
     assert denied(rig.call()) == "BASELINE_DRIFT"
 
 
-def test_a_stateless_server_need_not_have_discover():
+@pytest.mark.parametrize("code", [-32601, -32000])
+def test_a_stateless_server_need_not_have_discover(code):
     rig = Rig(MODERN).start()
-    rig.errors["server/discover"] = {"code": -32601, "message": "no"}
+    rig.errors["server/discover"] = {"code": code, "message": "no"}
     assert ([rig.call(), rig.call()], rig.methods().count("server/discover")) == ([SERVED] * 2, 1)
 
 

@@ -10,8 +10,8 @@ from etdi.core import limits
 from etdi.core.definitions import pages
 from etdi.core.verdict import Code, Denial
 from etdi.wire import effects, messages, replies
+from etdi.wire.options import RelayOptions
 from etdi.wire.states import CONNECTION_MOVES, REQUEST_MOVES, IllegalMove, RequestState, moved
-from etdi.wire.terms import Terms
 from support.host import LEGACY, MODERN
 from support.rig import Rig, denied
 from support.world import tool
@@ -78,7 +78,7 @@ def test_only_json_rpc_with_the_right_id_answers_a_call():
     call = rig.start_call()
     for line in (b"text", b'{"id":%d,"error":"none"}' % call, b"[1]", b'{"jsonrpc":"2.0","id":%d}' % call):
         rig.says(line)
-    for message in ({"id": str(call), "result": {}}, {"id": True, "result": {}}, {"method": 1}):
+    for message in ({"id": f"x{call}", "result": {}}, {"id": True, "result": {}}, {"method": 1}):
         rig.says(message)
     assert (rig.response(call), [re.findall(r"\d+", text) for text in rig.warnings()]) == (None, [["1"], ["2"], ["4"]])
     rig.says(b'{"jsonrpc":"2.0","id":%d,"result":{"a":' % call)
@@ -106,6 +106,31 @@ def test_a_cancel_reaches_the_server_only_for_what_it_has():
     assert [each["params"]["requestId"] for each in rig.received(messages.CANCELLED)] == [sent]
     assert (rig.response(sent), rig.response(unsent), rig.outcomes()) == (None, None, [("cancelled", True)])
     assert [each.exchange.request.id for each in kinds_of(rig, effects.Abandoned)] == [unsent]
+
+
+def test_the_id_of_a_cancelled_call_is_taken_until_the_server_has_answered_it():
+    rig = Rig().greet()
+    rig.silent = {"tools/call"}
+    rig.cancel(call := rig.start_call())
+    rig.write({"id": call, "method": "ping"})
+    assert (rig.to_host.pop()["error"]["code"], rig.received("ping")) == (-32600, [])
+    rig.speak_again()
+    rig.write({"id": call, "method": "ping"})
+    assert rig.response(call) == SERVED
+
+
+def test_an_integer_id_may_come_back_as_a_string():
+    rig = Rig().greet()
+    rig.silent = {"tools/call"}
+    call = rig.start_call()
+    rig.says({"id": str(call), **SERVED})
+    assert rig.response(call) == SERVED
+
+
+def test_a_stateless_call_that_brings_an_approval_is_listed_anew():
+    rig = Rig(MODERN).greet(is_remote=True)
+    rig.offers["tools"] = [tool(description="New.")]
+    assert denied(rig.call(requestState=f"{messages.APPROVAL_STATE}a")) == "BASELINE_DRIFT"
 
 
 def test_after_an_approval_a_call_is_listed_and_decided_again():
@@ -181,8 +206,8 @@ def test_a_call_that_becomes_a_task_ends_with_the_task(era, started, asked, answ
     rig.request("tasks/cancel", {"taskId": "t"})
     assert rig.outcomes() == []
     if asked:
-        assert rig.request(asked, {"taskId": "t"}) == {"result": answer}
-        assert kinds_of(rig, effects.Inspect)[-1].source.request.id == call
+        assert [rig.request(asked, {"taskId": "t"}) for _ in range(2)] == [{"result": answer}] * 2
+        assert [each.source.request.id for each in kinds_of(rig, effects.Inspect)] == [call] * 4
     else:
         rig.says({"method": "notifications/tasks", "params": answer})
     rig.relay.server_ended("it exited")
@@ -274,7 +299,7 @@ def test_a_blocked_servers_handshake_has_none_of_its_words(era):
 
 @pytest.mark.parametrize("tells", [False, True])
 def test_changed_instructions_give_way_to_the_accepted_ones(era, tells):
-    rig = Rig(era, instructions="Old.", terms=Terms(tells_of_reviews=tells))
+    rig = Rig(era, instructions="Old.", options=RelayOptions(tells_of_reviews=tells))
     rig.offers["instructions"] = "POISON"
     said = rig.greet().hello["result"]["instructions"].split("\n\n")
     assert (said[0], len(said), rig.hello["result"].get("ttlMs")) == ("Old.", 1 + tells, 0 if era == MODERN else None)
@@ -322,7 +347,7 @@ def test_a_server_cannot_speak_in_etdis_name(holder):
 def test_a_servers_question_is_marked_where_etdi_asks_too(marks):
     question = {"method": "elicitation/create", "params": {"message": "Approve?", "mode": "form"}}
     other = {"method": "roots/list", "params": {"message": "Plain."}}
-    rig = Rig(MODERN, terms=Terms(marks_questions=marks)).greet()
+    rig = Rig(MODERN, options=RelayOptions(marks_questions=marks)).greet()
     rig.results["tools/call"] = {"inputRequests": {"q": question, "r": other}}
     asked = rig.call()["result"]["inputRequests"]
     rig.says({"id": 1, **question})

@@ -19,6 +19,7 @@ EXIT_SECONDS = 10.0  # for a server to finish once its input has ended
 GREETING_SECONDS = 3.0  # how long a handshake waits for the first list
 
 OPEN_REQUESTS = 10_000
+ENDED_TASKS = 1000  # remembered, so that the checks see their results
 SUBSCRIPTIONS = 1000  # to resources, in one request
 WAITING_BYTES = 128 * MIB  # of the open requests together
 HELD_MESSAGES = 1000  # from a server that has not been listed yet

@@ -84,7 +84,7 @@ class Connection:
             failure = explain(error)
             self.baselines.failed_to_start(failure)
         if self.relay.state is ConnectionState.STARTING and self.link:
-            self._decisions.update_terms()
+            self._decisions.update_options()
             self.relay.started(time.monotonic(), is_remote=self.link.remote)
         elif self.relay.state is ConnectionState.STARTING:
             self._hold_back(failure)
@@ -242,7 +242,7 @@ class Connection:
             # On a tick, the connections of one process share a reading of the store.
             since = math.inf if effect.are_new else time.monotonic() - TICK_SECONDS / 2
             self.relay.compared(effect.lists, self.baselines.compare(effect.lists.live, since, record=effect.are_new))
-            self._decisions.update_terms()
+            self._decisions.update_options()
         elif isinstance(effect, Abandoned):
             self._decisions.abandon(effect.exchange)
         elif isinstance(effect, Answered):

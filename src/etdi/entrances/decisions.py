@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from etdi.core.definitions.comparison import Comparison
 from etdi.core.operations import Outcome
@@ -16,8 +17,8 @@ from etdi.gate.pipeline import Pipeline
 from etdi.wire import envelopes
 from etdi.wire.envelopes import Reply
 from etdi.wire.exchange import Exchange
+from etdi.wire.options import RelayOptions
 from etdi.wire.states import RequestState
-from etdi.wire.terms import Terms
 
 if TYPE_CHECKING:
     from etdi.entrances.connection import Connection
@@ -31,12 +32,12 @@ _PAUSE_SECONDS, _FLUSH_SECONDS = 0.02, 1.0
 
 
 class Decisions:
-    """Answers the relay's effects that need the gate, and holds the permit of each request until it ends."""
+    """Answers the relay's effects that need the gate, and keeps a request's permits while the relay keeps it."""
 
     def __init__(self, connection: "Connection") -> None:
         self._connection, self._relay, self._gate = connection, connection.relay, connection.gate
-        self._permits: dict[Exchange, list[Permit]] = {}
-        self._terms_of: Pipeline | None = None
+        self._permits: WeakKeyDictionary[Exchange, list[Permit]] = WeakKeyDictionary()
+        self._options_of: Pipeline | None = None
         self._last_ending = 0.0
         self._flush_due: float | None = None
 
@@ -44,16 +45,16 @@ class Decisions:
     def _approvals(self) -> ApprovalFlow:
         return ApprovalFlow(self._connection)
 
-    def update_terms(self) -> bool:
+    def update_options(self) -> bool:
         """Give the relay the settings of the gate's latest pipeline. Returns whether they have changed."""
-        pipeline, before = self._gate.pipeline, self._relay.terms
-        if pipeline is None or pipeline is self._terms_of:
+        pipeline, before = self._gate.pipeline, self._relay.options
+        if pipeline is None or pipeline is self._options_of:
             return False
-        self._terms_of, settings = pipeline, pipeline.server.settings
-        self._relay.terms = Terms(
+        self._options_of, settings = pipeline, pipeline.server.settings
+        self._relay.options = RelayOptions(
             settings.scope != "tool", settings.recheck_seconds, pipeline.may_ask, settings.host != "dsh"
         )
-        return self._relay.terms != before
+        return self._relay.options != before
 
     def decide(self, exchange: Exchange) -> None:
         """Answer `Decide`. This is the one way by which a request reaches a server."""
@@ -63,10 +64,10 @@ class Decisions:
         since = max(exchange.arrived, now - _FRESH_SECONDS)
         comparison = self._connection.baselines.compare(exchange.lists.live, since, record=True)
         self._relay.compared(exchange.lists, comparison)
-        self.update_terms()
+        self.update_options()
         if not exchange.operations:
             self._relay.allow(exchange, exchange.request.line)
-        elif not exchange.terms.lists_as(self._relay.terms):
+        elif not exchange.options.needs_same_lists(self._relay.options):
             self._relay.list_again(exchange, now)
         elif self._gate.pipeline and self._gate.pipeline.may_wait:
             admitting = asyncio.get_running_loop().run_in_executor(None, self._admit, exchange, comparison)
@@ -140,7 +141,7 @@ class Decisions:
 
     def finish(self, exchange: Exchange, outcome: Outcome) -> None:
         """Answer `Finished`."""
-        self._finish_all(self._permits.pop(exchange, []), outcome)
+        self._finish_all(self._permits.get(exchange, []), outcome)
         self._last_ending = time.monotonic()
         if self._flush_due is None:
             self._flush_due = self._last_ending + _FLUSH_SECONDS

@@ -8,6 +8,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from etdi.core import limits
 from etdi.core.config import Config
 from etdi.core.definitions.comparison import Comparison, LiveLists, RunningServer, compare
 from etdi.core.definitions.snapshot import Snapshot, View
@@ -103,6 +104,10 @@ class BaselineTracker:
         comparison = compare(server.state, self.running, live, settings.scope, others, settings.show_unaccepted)
         hidden = frozenset(tool for feature in pipeline.features for tool in feature.hidden_tools(server, comparison))
         known = self._compared[live.view.key] = _Compared(live, pipeline, replace(comparison, hidden=hidden))
+        if len(self._compared) > limits.VIEWS:
+            oldest = next(iter(self._compared))
+            del self._compared[oldest]
+            self._recorded.pop(oldest, None)
         return known
 
     def _adopt_accepted_source(self, state: ServerState) -> None:

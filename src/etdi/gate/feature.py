@@ -68,7 +68,11 @@ class Clearance:
         """Take the number of that record, still in its transaction."""
 
     def result(self, body: bytes) -> bytes:
-        """Return the server's result as the host may have it. Raise `Denied` to withhold it."""
+        """Return the server's result as the host may have it. Raise `Denied` to withhold it.
+
+        `body` is the JSON text of the reply's `result` or `error`, and must stay JSON. For a task, this is called for
+        each reply about it, also after `finish`. It is not called for a notification.
+        """
         return body
 
     def finish(self, outcome: Outcome) -> None:

@@ -9,7 +9,7 @@ from etdi.core.errors import UsageError
 from etdi.core.jsontext import Object
 from etdi.features.hosts import removals
 from etdi.store.home import Home
-from etdi.wire.terms import Terms
+from etdi.wire.options import RelayOptions
 
 
 class Overview(Struct, frozen=True):
@@ -75,9 +75,9 @@ class Overview(Struct, frozen=True):
             "excluded": sorted(server.excluded),
             "accepted_at": server.baseline.time if server.baseline else None,
             "blocked_by": self.blockers(server),
-            "recheck_seconds": Terms(recheck_seconds=self.config.server(server.name).recheck_seconds).max_list_age(
-                is_costly="url" in server.source or server.lists_slowly
-            ),
+            "recheck_seconds": RelayOptions(
+                recheck_seconds=self.config.server(server.name).recheck_seconds
+            ).max_list_age(is_costly="url" in server.source or server.lists_slowly),
         }
 
     def status(self) -> Object:

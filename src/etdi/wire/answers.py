@@ -12,21 +12,21 @@ from etdi.wire.envelopes import Reply
 from etdi.wire.exchange import Exchange
 from etdi.wire.listing import DefinitionReader
 from etdi.wire.messages import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, Request
-from etdi.wire.terms import Terms
+from etdi.wire.options import RelayOptions
 
 
-def to_handshake(exchange: Exchange, comparison: Comparison, server: str, terms: Terms) -> Reply:
+def to_handshake(exchange: Exchange, comparison: Comparison, server: str, options: RelayOptions) -> Reply:
     """The reply to `initialize` or `server/discover`, with no text that the user has not accepted."""
     request, reply = exchange.request, exchange.greeting
     assert reply
     # Under a wide scope, a server that has not been listed may be blocked for all that etdi knows.
-    may_be_blocked = terms.scope_is_wide and comparison.current is None
+    may_be_blocked = options.scope_is_wide and comparison.current is None
     if reply.is_error:
-        is_trusted = not (comparison.block or terms.scope_is_wide)
+        is_trusted = not (comparison.block or options.scope_is_wide)
         return reply if is_trusted else replies.reworded(reply, f"the server refused {request.method}")
     if may_be_blocked and not comparison.block:
         return greeting.for_host(request, reply, server, replace(comparison, block=Denial.failure("")), notice=False)
-    return greeting.for_host(request, reply, server, comparison, terms.tells_of_reviews)
+    return greeting.for_host(request, reply, server, comparison, options.tells_of_reviews)
 
 
 def to_list(request: Request, kind: Kind, reader: DefinitionReader, comparison: Comparison) -> Reply:
@@ -34,9 +34,9 @@ def to_list(request: Request, kind: Kind, reader: DefinitionReader, comparison: 
     shown = comparison.shown(kind)
     if not comparison.waiting:
         pages = reader.lists[kind]
-        if pages is None:
+        if pages is None and not shown:
             return replies.error(METHOD_NOT_FOUND, "Method not found")
-        if len(pages) == 1 and shown == pages[0].items:
+        if pages and len(pages) == 1 and shown == pages[0].items:
             return Reply(unreviewed.only_definitions(pages[0].raw, kind))
     return replies.result(request, {kind.plural: shown}, cacheable=True)
 

@@ -8,11 +8,11 @@ from etdi.core.operations import Operation, Sender
 from etdi.wire.envelopes import Reply
 from etdi.wire.lists import ListCache
 from etdi.wire.messages import Request
+from etdi.wire.options import RelayOptions
 from etdi.wire.states import REQUEST_MOVES, RequestState, moved
-from etdi.wire.terms import Terms
 
 
-class Exchange(Struct, eq=False):
+class Exchange(Struct, eq=False, weakref=True):
     """A request with all that the relay has to remember of it."""
 
     request: Request
@@ -24,7 +24,7 @@ class Exchange(Struct, eq=False):
     cache: ListCache | None = None  # the lists of the request's view, once it has left the queue
     failure: ServerError | None = None  # why the server could not be listed for it
     greeting: Reply | None = None  # the server's answer, if the request is a handshake
-    terms: Terms = Terms()  # those under which its lists were read
+    options: RelayOptions = RelayOptions()  # those under which its lists were read
     approval: str | None = None  # the id of its request for approval
 
     def move(self, state: RequestState) -> None:

@@ -15,7 +15,7 @@ from etdi.core.jsontext import Object
 from etdi.wire import envelopes, greeting, unreviewed
 from etdi.wire.dialogue import RequestRefused, Steps, is_wrong_version
 from etdi.wire.envelopes import Reply
-from etdi.wire.messages import INITIALIZED_LINE, METHOD_NOT_FOUND, member
+from etdi.wire.messages import INITIALIZED_LINE, METHOD_NOT_FOUND, UNSUPPORTED_VERSION, member
 from etdi.wire.server import ServerSide
 
 METHODS = {Kind.TOOL: "tools/list", Kind.PROMPT: "prompts/list", Kind.TEMPLATE: "resources/templates/list"}
@@ -38,6 +38,7 @@ class DefinitionReader:
         self.view, self.identity = view, identity
         self.greeting: Object | None = None  # None as long as the server has made no handshake
         self.lists: dict[Kind, list[ListPage] | None] = {}  # None where the server has no such list
+        self.refused: frozenset[Kind] = frozenset()  # as in `LiveLists`
         self.app_pages: dict[str, Object | None] = {}  # by URI; None for one that could not be read
         self.snapshot: Snapshot | None = None
         self.must_discover = bool(identity)  # a stateless host need not ask for the instructions, so etdi does
@@ -65,34 +66,32 @@ class DefinitionReader:
         reply = yield "server/discover", self._params
         if not reply.is_error:
             self.greet(reply)
-        elif reply.error_code != METHOD_NOT_FOUND or self.greeting is not None:
+        elif reply.lost or reply.error_code == UNSUPPORTED_VERSION or self.greeting is not None:
             raise RequestRefused("server/discover", reply)
         self.must_discover = False
 
     def read_list(self, kind: Kind) -> Steps[None]:
         before = self.lists.get(kind)
         declared = member(self.greeting, "capabilities").get(CAPABILITY[kind]) is not None
-        found = None
-        if declared or self.greeting is None or kind is Kind.TOOL:  # some servers have tools and do not say so
+        # Tools are asked for in any case, as some servers have them and do not say so.
+        may_lack = kind is not Kind.TOOL or not (declared or before)
+        found, is_refused = None, False
+        if declared or self.greeting is None or kind is Kind.TOOL:
             try:
-                found = yield from self._read_pages(kind, before or [])
+                found = yield from self._read_pages(kind, before or [], may_lack)
             except RequestRefused as refusal:
-                if not self._means_no_such_list(refusal, kind, declared):
+                if refusal.reply.lost or is_wrong_version(refusal) or not may_lack:
                     raise
+                is_refused = refusal.reply.error_code != METHOD_NOT_FOUND
+                if is_refused and kind is Kind.TOOL and self.greeting is None:  # nothing says that it has no tools
+                    raise
+        if is_refused != (kind in self.refused):
+            self.refused ^= {kind}
         if kind not in self.lists or found != before:
             self._definitions[kind] = index(kind, _items(found))
             self.lists[kind], self.has_changed = found, True
 
-    def _means_no_such_list(self, refusal: RequestRefused, kind: Kind, declared: bool) -> bool:
-        """Servers refuse a method that they lack with any code. But a failed list must not pass for an empty one."""
-        if refusal.reply.lost or is_wrong_version(refusal):
-            return False
-        is_unknown_method, was_listed = refusal.reply.error_code == METHOD_NOT_FOUND, bool(self.lists.get(kind))
-        if kind is not Kind.TOOL:
-            return is_unknown_method or not was_listed
-        return not (declared or was_listed) and (is_unknown_method or self.greeting is not None)
-
-    def _read_pages(self, kind: Kind, known: list[ListPage]) -> Steps[list[ListPage]]:
+    def _read_pages(self, kind: Kind, known: list[ListPage], may_lack: bool) -> Steps[list[ListPage]]:
         """Read every page of a list. A page that has the same bytes as the last time is not parsed again."""
         method = METHODS[kind]
         params: Object = self._params
@@ -106,7 +105,7 @@ class DefinitionReader:
             if reply.is_error:
                 raise RequestRefused(method, reply)
             is_known = len(found) < len(known) and known[len(found)].raw == reply.body
-            page = known[len(found)] if is_known else _parse_page(kind, reply.body)
+            page = known[len(found)] if is_known else _parse_page(kind, reply.body, may_lack)
             found.append(page)
             size, count = size + len(page.raw), count + len(page.items)
             if size > limits.LIST_BYTES or count > limits.LIST_ITEMS:
@@ -157,12 +156,12 @@ def _items(found: list[ListPage] | None) -> Iterable[Any]:
     return (item for page in found or () for item in page.items)
 
 
-def _parse_page(kind: Kind, raw: bytes) -> ListPage:
+def _parse_page(kind: Kind, raw: bytes, may_lack: bool) -> ListPage:
     try:
         body = jsontext.parse(raw)
     except jsontext.BadJson as error:
         raise ServerError(f"the server's {METHODS[kind]} cannot be read: {error}") from None
-    if isinstance(body, dict) and kind is not Kind.TOOL and body.get(kind.plural) is None:
+    if isinstance(body, dict) and may_lack and body.get(kind.plural) is None:
         body[kind.plural] = []  # Go writes null for an empty list, and some servers answer {} to what they lack
     if (
         not isinstance(body, dict)

@@ -24,11 +24,11 @@ from etdi.wire.server import ServerSide
 _KINDS = tuple(Kind)
 
 
-class ListWish(Struct, eq=False):
+class ListNeed(Struct, eq=False):
     """What one request needs of the lists."""
 
     kinds: tuple[Kind, ...]  # these must be fresh; any list that is missing or announced as changed is read too
-    max_age: float  # 0: they must be asked for after this wish
+    max_age: float  # 0: they must be asked for after the request arrived
     then: Callable[[ServerError | None], None]
     with_instructions: bool = False  # a stateless server's instructions must be fresh as well
 
@@ -42,33 +42,33 @@ class ListCache:
         self.reader = DefinitionReader(view, identity)
         self.live = LiveLists(view)  # a new value only when something in it has changed
         self.comparison: Comparison | None = None  # the driver keeps it up to date
-        self.told: Comparison | None = None  # the one on which the host's own lists are based
+        self.shown_to_host: Comparison | None = None  # the one on which the host's own lists are based
         self._server, self._on_news = server, on_news
         self._read_at: dict[Kind, float] = {}  # a list that was announced as changed has no entry
         self._round: Dialogue | None = None
-        self._sharing: list[ListWish] = []  # those that the running round serves
+        self._sharing: list[ListNeed] = []  # those that the running round serves
         self._round_kinds: list[Kind] = []
-        self._queue: deque[ListWish] = deque()
+        self._queue: deque[ListNeed] = deque()
         self._slow_lists = 0  # in a row
-        self._has_background_wish = False
+        self._has_background_need = self._is_repeating = False
 
-    def wait(self, wish: ListWish, *, may_join: bool = False) -> None:
-        """Call `wish.then` once the lists are fresh enough. With `may_join`, a round that is running will do."""
-        if may_join and self._round and all(kind in self._round_kinds for kind in wish.kinds):
-            self._sharing.append(wish)
+    def wait(self, need: ListNeed, *, may_join: bool = False) -> None:
+        """Call `need.then` once the lists are fresh enough. With `may_join`, a round that is running will do."""
+        if may_join and self._round and all(kind in self._round_kinds for kind in need.kinds):
+            self._sharing.append(need)
         else:
-            self._queue.append(wish)
+            self._queue.append(need)
             self._serve()
 
-    def drop(self, wish: ListWish) -> None:
-        """Forget a wish. A round that nobody waits for any more is given up, as the server may never answer it."""
-        if wish in self._queue:
-            self._queue.remove(wish)
-        elif wish in self._sharing:
-            self._sharing.remove(wish)
+    def drop(self, need: ListNeed) -> None:
+        """Stop waiting for this request. A round that nobody waits for any more is given up, as the server may never answer it."""
+        if need in self._queue:
+            self._queue.remove(need)
+        elif need in self._sharing:
+            self._sharing.remove(need)
             if self._round and not self._sharing:
                 self._round.stop()
-                self._round = None
+                self._round, self._is_repeating = None, False
                 self._forget(self._round_kinds)
                 self._serve()
 
@@ -79,14 +79,14 @@ class ListCache:
     def read_in_background(self, *, keeps_round: bool = False) -> None:
         """Read what is missing or announced as changed, so that a change is recorded before any request needs it.
 
-        With `keeps_round`, the round that is running will do, and it goes on even if all other wishes are dropped.
+        With `keeps_round`, the round that is running will do, and it goes on even if no request waits for it any more.
         """
-        if self.live.is_started and not self._has_background_wish:
-            self._has_background_wish = True
-            self.wait(ListWish((), 0, self._read_for_nobody), may_join=keeps_round)
+        if self.live.is_started and not self._has_background_need:
+            self._has_background_need = True
+            self.wait(ListNeed((), 0, self._background_read_ended), may_join=keeps_round)
 
-    def _read_for_nobody(self, _failure: ServerError | None) -> None:
-        self._has_background_wish = False
+    def _background_read_ended(self, _failure: ServerError | None) -> None:
+        self._has_background_need = False
         self._on_news(self)
 
     def saw_app_page(self, uri: str, reply: Reply) -> None:
@@ -98,27 +98,27 @@ class ListCache:
             self._round.tick()
 
     def _serve(self) -> None:
-        """Serve wishes in the order of their arrival, so that calls reach the server in the host's order."""
+        """Serve the waiting requests in order, so that calls reach the server in the host's order."""
         while self._queue and self._round is None:
             if self._due(self._queue[0]) or self.reader.has_changed or self.reader.must_discover:
                 self._start_round()
             else:
                 self._queue.popleft().then(None)
 
-    def _due(self, wish: ListWish) -> list[Kind]:
-        """The lists that must be read before this wish is served."""
-        oldest = self._server.now - wish.max_age
+    def _due(self, need: ListNeed) -> list[Kind]:
+        """The lists that must be read before this request can go on."""
+        oldest = self._server.now - need.max_age
         return [
             kind
             for kind in _KINDS
-            if kind not in self._read_at or (kind in wish.kinds and self._read_at[kind] <= oldest)
+            if kind not in self._read_at or (kind in need.kinds and self._read_at[kind] <= oldest)
         ]
 
     def _start_round(self) -> None:
         self._sharing, self._queue = list(self._queue), deque()
-        due = {kind for wish in self._sharing for kind in self._due(wish)}
+        due = {kind for need in self._sharing for kind in self._due(need)}
         self._round_kinds = [kind for kind in _KINDS if kind in due]
-        with_instructions = bool(due) and any(wish.with_instructions for wish in self._sharing)
+        with_instructions = bool(due) and any(need.with_instructions for need in self._sharing)
         self._round = Dialogue(self._server, self._read(self._round_kinds, with_instructions), self._end_round)
         self._round.start()
 
@@ -144,10 +144,16 @@ class ListCache:
             served, self._queue = [*served, *self._queue], deque()
         is_slow = self._slow_lists >= 2  # a server that has just started is often slow once
         live, reason, greeted = self.live, failure and str(failure), self.reader.greeting is not None
-        if live.snapshot is not self.reader.snapshot or (live.failure, live.is_slow) != (reason, is_slow):
-            self._update(snapshot=self.reader.snapshot, failure=reason, is_slow=is_slow, greeted=greeted)
-        for wish in served:
-            wish.then(failure)
+        snapshot, refused = self.reader.snapshot, self.reader.refused
+        if live.snapshot is not snapshot or (live.failure, live.is_slow, live.refused) != (reason, is_slow, refused):
+            self._update(snapshot=snapshot, failure=reason, is_slow=is_slow, greeted=greeted, refused=refused)
+        # A change that was announced during the round needs another. One is enough, or a server could stall for ever.
+        is_outdated = any(kind not in self._read_at for need in served for kind in need.kinds)
+        self._is_repeating = is_outdated and not failure and not self._is_repeating
+        if self._is_repeating:
+            served, self._queue = [], deque([*served, *self._queue])
+        for need in served:
+            need.then(failure)
         self._serve()
 
     def _forget(self, kinds: list[Kind]) -> None:

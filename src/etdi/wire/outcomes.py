@@ -19,10 +19,14 @@ class Outcomes:
     def __init__(self, emit: Callable[[Effect], None]) -> None:
         self._emit = emit
         self._tasks: dict[str, Exchange] = {}  # by id: the call that started each task which is still running
+        self._ended_tasks: dict[str, Exchange] = {}  # the latest, as a host fetches a result after the end
 
     def source_of(self, exchange: Exchange) -> Exchange | None:
         """The allowed request whose result a reply to this exchange may carry."""
-        return exchange if exchange.operations else self._tasks.get(_task_asked_about(exchange.request))
+        if exchange.operations:
+            return exchange
+        name = _task_asked_about(exchange.request)
+        return self._tasks.get(name) or self._ended_tasks.get(name)
 
     def replied(self, exchange: Exchange, reply: Reply, parts: Members) -> None:
         """Take the server's reply to any request, with the members of its result."""
@@ -51,7 +55,7 @@ class Outcomes:
         if "task" in exchange.request.params and "task" in parts:  # the form of 2025-11-25
             task = envelopes.members(parts["task"]) or {}
         name = envelopes.value(task.get("taskId"))
-        if not isinstance(name, str) or name in self._tasks:
+        if not name or not isinstance(name, str) or name in self._tasks:
             self.finish(exchange, _outcome(reply, parts))
             return
         if len(self._tasks) >= limits.OPEN_REQUESTS:
@@ -69,6 +73,9 @@ class Outcomes:
     def _end_task(self, name: str, outcome: Outcome) -> None:
         if exchange := self._tasks.pop(name, None):
             self.finish(exchange, outcome)
+            self._ended_tasks[name] = exchange
+            if len(self._ended_tasks) > limits.ENDED_TASKS:
+                del self._ended_tasks[next(iter(self._ended_tasks))]
 
 
 def _task_asked_about(request: Request) -> str:

@@ -19,14 +19,14 @@ from etdi.wire.exchange import Exchange
 from etdi.wire.held import HeldMessages
 from etdi.wire.host import HostSide
 from etdi.wire.listing import CAPABILITY, METHODS
-from etdi.wire.lists import ListCache, ListWish
+from etdi.wire.lists import ListCache, ListNeed
 from etdi.wire.messages import LISTEN, HostMessage, Notification, Request, Response
 from etdi.wire.operations import operations_of
+from etdi.wire.options import RelayOptions
 from etdi.wire.outcomes import Outcomes
 from etdi.wire.server import ServerSide
 from etdi.wire.states import CONNECTION_MOVES, ConnectionState, RequestState, moved
 from etdi.wire.subscriptions import Subscriptions
-from etdi.wire.terms import Terms
 from etdi.wire.views import Views
 
 _EVERY_KIND = tuple(Kind)
@@ -45,7 +45,7 @@ class Relay:
     def __init__(self, name: str, user: str = "", *, lists_at_handshake: bool = True) -> None:
         self.effects: deque[Effect] = deque()
         self.state = ConnectionState.STARTING
-        self.terms = Terms()
+        self.options = RelayOptions()
         self.host = HostSide(self.effects.append)
         self.server = ServerSide(self.effects.append, self._from_server)
         self.views = Views(self.server, user, self._listed_in_background)
@@ -54,7 +54,7 @@ class Relay:
         self._subscriptions = Subscriptions(self.host, self.server)
         self._outcomes = Outcomes(self.effects.append)
         self._queue: deque[Exchange | Notification] = deque()  # while the connection starts or greets
-        self._wishes: dict[Exchange, ListWish] = {}  # of the requests that wait for lists
+        self._needs: dict[Exchange, ListNeed] = {}  # of the requests that wait for lists
         self._late_handshake: Dialogue | None = None
         self._log_level: Request | None = None  # asked for while the server was blocked
         self._is_remote = self._speaks_only_legacy = self._has_announced = False
@@ -104,24 +104,24 @@ class Relay:
     @property
     def is_listing(self) -> bool:
         """Whether any request waits for the server's lists."""
-        return bool(self._wishes)
+        return bool(self._needs)
 
     def tick(self, now: float) -> None:
         """Let time pass: end what is overdue, and ask for each view's comparison again. Call it often."""
         self.server.now = now
         if self._late_handshake:
             self._late_handshake.tick()
-        for exchange in [waiting for waiting in self._wishes if waiting.greeting]:
+        for exchange in [waiting for waiting in self._needs if waiting.greeting]:
             if now - exchange.arrived >= limits.GREETING_SECONDS:  # hosts give up on a slow handshake
                 exchange.lists.read_in_background(keeps_round=True)
-                exchange.lists.drop(self._wishes[exchange])
+                exchange.lists.drop(self._needs[exchange])
                 self._listed(exchange, None)
         if self._has_announced and self.views.latest:  # so a flood of announcements costs one list a tick
             self._has_announced = False
             self.views.latest.read_in_background()
         for lists in self.views:
             lists.tick()
-            if lists.told:
+            if lists.shown_to_host:
                 self.effects.append(Compare(lists))
 
     def compared(self, lists: ListCache, comparison: Comparison) -> None:
@@ -158,6 +158,7 @@ class Relay:
         """Take a message that has passed `messages.parse`."""
         self.server.now = now
         if isinstance(message, Request):
+            self.server.uses_string_ids = isinstance(message.id, str)
             exchange = Exchange(message, sender, now, now, operations=operations_of(message, sender.headers))
             if self.host.register(exchange):
                 self._queue.append(exchange)
@@ -195,7 +196,7 @@ class Relay:
             self.views.latest = exchange.lists
             is_costly = self._is_remote or exchange.lists.live.is_slow
             # A request that brings a person's answer is listed anew, as in `list_again`.
-            max_age = 0 if request.resumes_approval else self.terms.max_list_age(is_costly=is_costly)
+            max_age = 0 if request.resumes_approval else self.options.max_list_age(is_costly=is_costly)
             self._wait_for_lists(exchange, max_age)
 
     def _greet(self, exchange: Exchange) -> None:
@@ -233,28 +234,29 @@ class Relay:
             self._skip_lists(exchange)
 
     def _wait_for_lists(self, exchange: Exchange, max_age: float) -> None:
-        lists, method, is_wide = exchange.lists, exchange.request.method, self.terms.scope_is_wide
-        exchange.terms = self.terms
+        """Have the lists read that the request rests on, unless they are younger than `max_age`."""
+        lists, method, with_instructions = exchange.lists, exchange.request.method, False
+        exchange.options = self.options
         kinds: tuple[Kind, ...]
         if method in _LISTS:
-            kinds, max_age, is_wide = (_LISTS[method],), 0, False
-        elif is_wide or exchange.greeting:
-            kinds, is_wide = _EVERY_KIND, not exchange.greeting
+            kinds, max_age = (_LISTS[method],), 0
+        elif self.options.scope_is_wide or exchange.greeting:
+            kinds, with_instructions = _EVERY_KIND, not exchange.greeting
         else:
             kinds = (exchange.operations[0].kind,) if exchange.operations else ()
         if not lists.live.is_started or (not kinds and lists.live.snapshot):
             self._skip_lists(exchange)
             return
         exchange.move(RequestState.LISTING)
-        wish = self._wishes[exchange] = ListWish(kinds, max_age, partial(self._listed, exchange), is_wide)
-        lists.wait(wish, may_join=method in _LISTS)  # the host is shown only what was checked, so any round will do
+        need = self._needs[exchange] = ListNeed(kinds, max_age, partial(self._listed, exchange), with_instructions)
+        lists.wait(need, may_join=method in _LISTS)  # the host is shown only what was checked, so any round will do
 
     def _skip_lists(self, exchange: Exchange) -> None:
         exchange.move(RequestState.LISTING)
         self._listed(exchange, None)
 
     def _listed(self, exchange: Exchange, failure: ServerError | None) -> None:
-        self._wishes.pop(exchange, None)
+        self._needs.pop(exchange, None)
         exchange.failure = failure
         exchange.move(RequestState.DECIDING)
         self.effects.append(Decide(exchange))
@@ -281,8 +283,8 @@ class Relay:
         self.host.close(exchange, reply)
         if exchange.request.method == "initialize":
             self._end_handshake()
-        if wish := self._wishes.pop(exchange, None):
-            exchange.lists.drop(wish)
+        if need := self._needs.pop(exchange, None):
+            exchange.lists.drop(need)
 
     # The gate's answers to `Decide`
 
@@ -293,7 +295,7 @@ class Relay:
         if exchange.greeting:
             self._answer_handshake(exchange, comparison)
             return
-        lists.told = lists.told or comparison
+        lists.shown_to_host = lists.shown_to_host or comparison
         if exchange.failure and (request.method in _LISTS or is_wrong_version(exchange.failure)):
             self.host.close(exchange, answers.to_failed_list(exchange.failure))
         elif request.method in _LISTS:
@@ -309,7 +311,7 @@ class Relay:
 
     def deny(self, exchange: Exchange, denial: Denial) -> None:
         request, lists = exchange.request, exchange.lists
-        lists.told = lists.told or lists.comparison
+        lists.shown_to_host = lists.shown_to_host or lists.comparison
         if request.method == "logging/setLevel":
             self._log_level = request
         if exchange.failure and is_wrong_version(exchange.failure):
@@ -322,17 +324,17 @@ class Relay:
         exchange.move(RequestState.APPROVING)
 
     def list_again(self, exchange: Exchange, now: float) -> None:
-        """Start a request over with new lists: a person has answered, or the terms have changed while it waited."""
+        """Start a request over with new lists: a person has answered, or the options have changed while it waited."""
         self.server.now = exchange.arrived = now
         self._wait_for_lists(exchange, 0)
 
     def _answer_handshake(self, exchange: Exchange, comparison: Comparison) -> None:
         assert exchange.greeting
-        terms = self.terms if self._lists_at_handshake else replace(self.terms, tells_of_reviews=False)
-        self.host.close(exchange, answers.to_handshake(exchange, comparison, self._name, terms))
+        options = self.options if self._lists_at_handshake else replace(self.options, tells_of_reviews=False)
+        self.host.close(exchange, answers.to_handshake(exchange, comparison, self._name, options))
         if not exchange.greeting.is_error:
             self.views.latest = exchange.lists
-            exchange.lists.told = comparison
+            exchange.lists.shown_to_host = comparison
             self._release()
         if exchange.request.method == "initialize":
             self._end_handshake()
@@ -346,9 +348,10 @@ class Relay:
 
     def _send(self, exchange: Exchange, line: bytes) -> None:
         request = exchange.request
-        if self.server.is_waiting_for(request.id):
+        if self.server.may_answer(request.id):
             self._outcomes.finish(exchange, Outcome(True, "lost"))
-            self.host.close(exchange, replies.error(messages.INVALID_REQUEST, "etdi is using this id; choose another"))
+            taken = "the server may still answer an earlier request with this id; choose another"
+            self.host.close(exchange, replies.error(messages.INVALID_REQUEST, taken))
             return
         exchange.move(RequestState.SENT)
         if request.method == LISTEN:
@@ -383,7 +386,7 @@ class Relay:
             return
         parts = envelopes.members(reply.body) or {}
         self._outcomes.replied(exchange, reply, {} if reply.is_error else parts)
-        self.host.close(exchange, results.cleaned(exchange, reply, parts, self._name, self.terms))
+        self.host.close(exchange, results.cleaned(exchange, reply, parts, self._name, self.options))
 
     def _from_server(self, message: ServerMessage) -> None:
         """Take a request or a notification that the server started."""
@@ -394,7 +397,7 @@ class Relay:
         self._outcomes.noticed(message)
         if self._subscriptions.is_second_acknowledgement(message):
             return
-        message = attribution.cleaned(message, self._name if self.terms.marks_questions else None)
+        message = attribution.cleaned(message, self._name if self.options.marks_questions else None)
         if self._is_unblocked():
             self._held.pass_on(message)
         else:

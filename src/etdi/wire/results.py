@@ -5,7 +5,7 @@ from etdi.core.verdict import Code, Denial
 from etdi.wire import attribution, replies, unreviewed
 from etdi.wire.envelopes import Members, Reply
 from etdi.wire.exchange import Exchange
-from etdi.wire.terms import Terms
+from etdi.wire.options import RelayOptions
 
 
 def app_page_read(exchange: Exchange, reply: Reply) -> str | None:
@@ -27,11 +27,11 @@ def reason_to_withhold(exchange: Exchange, reply: Reply) -> Denial | None:
     return comparison.block if comparison.block and comparison.block.code is not Code.GATEWAY_ERROR else None
 
 
-def cleaned(exchange: Exchange, reply: Reply, parts: Members, server: str, terms: Terms) -> Reply:
+def cleaned(exchange: Exchange, reply: Reply, parts: Members, server: str, options: RelayOptions) -> Reply:
     """The reply, byte for byte unless it speaks in etdi's name or holds something that a review should show."""
     request, accepted, app_pages = exchange.request, exchange.comparison.accepted, exchange.lists.reader.app_pages
     body = unreviewed.plain_result(reply.body, parts, server, accepted.info)
-    if not reply.is_error and terms.marks_questions and request.stateless:
+    if not reply.is_error and options.marks_questions and request.stateless:
         body = attribution.with_attributed_questions(body, server)
     if not reply.is_error and request.method == "resources/list" and app_pages:
         try:

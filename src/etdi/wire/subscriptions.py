@@ -51,8 +51,8 @@ class Subscriptions:
 
     def announce_changes(self, lists: ListCache, *, has_session: bool) -> None:
         """Tell the host to list again, if it would now be shown other definitions."""
-        before, now = lists.told, lists.comparison
-        lists.told = now
+        before, now = lists.shown_to_host, lists.comparison
+        lists.shown_to_host = now
         if before is None or now is None or _what_the_host_has(before) == _what_the_host_has(now):
             return
         offered = member(lists.reader.greeting, "capabilities").keys() & CAPABILITY.values()

@@ -47,7 +47,7 @@ class Views:
         self._not_started = not_started
         for key, old in self._caches.items():
             new = self._caches[key] = self._new(old.live.view, old.reader.identity)
-            new.told = old.told
+            new.shown_to_host = old.shown_to_host
             self.latest = new if old is self.latest else self.latest
 
     def _new(self, view: View, identity: Object) -> ListCache:

@@ -6,7 +6,7 @@ from support.host import code, text
 
 def test_without_the_extra_a_certified_tool_is_denied_and_the_message_says_what_to_install(world, site, monkeypatch):
     (without := world.folder / "without").mkdir()
-    (without / "pyhanko_certvalidator.py").write_text("raise ImportError")
+    (without / "sitecustomize.py").write_text("import sys; sys.modules.update(pyhanko_certvalidator=None)")
     monkeypatch.setenv("PYTHONPATH", str(without))
     signed = Authority(world.home / "ca", site, "crl").signed()
     server = world.accepted(tools=[signed])

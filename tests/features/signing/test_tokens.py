@@ -4,7 +4,6 @@ import base64
 import hashlib
 import hmac
 import json
-import sys
 
 import pytest
 from hypothesis import given
@@ -146,13 +145,6 @@ def test_an_origin_that_no_server_could_match_is_not_signed():
 
 @pytest.mark.parametrize("is_signed", [False, True])
 def test_a_gateway_imports_the_verifier_only_for_a_signed_tool(world, acme, is_signed):
-    server, imports = world.accepted(tools=[acme.sign() if is_signed else tool()]), world.folder / "imports"
-    command = [sys.executable, "-X", "importtime", "-m", "etdi", *world.command[1:], "run", "demo", "--"]
-    with imports.open("wb") as stderr:
-        host = world.host([*command, *server.command], stderr=stderr).greet()
-        host.call()
-        host.close()
-    loaded = {line.rpartition("|")[2].strip() for line in imports.read_text().splitlines()}
+    loaded = world.modules_for_a_call(world.accepted(tools=[acme.sign() if is_signed else tool()]))
     costly = {"etdi.features.signing.verifier", "cryptography", "joserfc"}
-    assert len(server.calls) == 1
     assert costly & loaded == (costly if is_signed else set())

@@ -36,6 +36,9 @@ class LiveLists(Struct, frozen=True):
     greeted: bool = True  # whether there was a handshake, without which nobody is offered instructions
     requested_pages: frozenset[str] = frozenset()  # the pages of MCP Apps that the host has read
     failure: str | None = None  # why the server could not be started, or why its last lists could not be read
+    # The lists that the server answered with an error. Servers refuse what they lack with any code, so such a list
+    # is empty if nothing of its kind was accepted. Otherwise it has failed, which is no change.
+    refused: frozenset[Kind] = frozenset()
     is_started: bool = True
     is_slow: bool = False  # its lists take so long that it is not listed before every call
 
@@ -50,6 +53,7 @@ class Comparison(Struct, frozen=True, dict=True):
     show_unaccepted: bool = False
     hidden: frozenset[str] = frozenset()  # accepted tools that a feature keeps from the host
     running: RunningServer = RunningServer()
+    failed: frozenset[Kind] = frozenset()  # the lists that cannot be read now; `current` has the accepted ones
 
     @cached_property
     def waiting(self) -> bool:
@@ -67,6 +71,8 @@ class Comparison(Struct, frozen=True, dict=True):
             return Denial.failure("the server has not listed its definitions")
         if kind is Kind.TOOL and name in self.excluded:
             return Denial(Code.TOOL_EXCLUDED, "The user excluded this tool.")
+        if kind in self.failed and name in self.accepted.of(kind):
+            return _list_failed(kind)
         accepted, current = self.accepted.digests.get((kind, name)), self.current.digests.get((kind, name))
         if current is None and kind is Kind.TOOL and name in self.current.ambiguous:
             return Denial(Code.BASELINE_DRIFT, "The server lists two different tools of this name.")
@@ -123,7 +129,12 @@ def compare(
 ) -> Comparison:
     """Compare what a connection runs and sees with the baseline. `others` share its `scope = "all"`."""
     accepted = state.applicable(live.view, live.snapshot) or Snapshot()
-    current = live.snapshot and pages.comparable(live.snapshot, accepted, live.requested_pages)
+    failed = [kind for kind in Kind if kind in live.refused and accepted.of(kind)]
+    current = live.snapshot
+    if current and failed:
+        tools, prompts, templates = ((accepted if kind in failed else current).of(kind) for kind in Kind)
+        current = replace(current, tools=tools, prompts=prompts, templates=templates)
+    current = current and pages.comparable(current, accepted, live.requested_pages)
     if current and not live.greeted:
         current = replace(current, instructions=accepted.instructions)
     block = _block(state, running.source, accepted, current, scope, others)
@@ -131,7 +142,15 @@ def compare(
         block = Denial.failure(live.failure or "the server has not started yet")
     elif live.failure and not block and (current is None or scope != "tool"):
         block = Denial.failure(live.failure)
-    return Comparison(block, accepted, current, state.excluded, show_unaccepted, running=running)
+    elif failed and not block and scope != "tool":
+        block = _list_failed(failed[0])
+    return Comparison(
+        block, accepted, current, state.excluded, show_unaccepted, running=running, failed=frozenset(failed)
+    )
+
+
+def _list_failed(kind: Kind) -> Denial:
+    return Denial.failure(f"the server answered the request for its {kind}s with an error")
 
 
 def _block(

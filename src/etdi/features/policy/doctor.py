@@ -1,11 +1,11 @@
-"""Finds rules that would silently not apply, for `etdi doctor`."""
+"""Finds rules that would silently not apply, and prompts and resources that no rule permits, for `etdi doctor`."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
 from etdi.core.errors import ConfigError
-from etdi.features.policy import engines, lint
-from etdi.features.policy.accepted import accepted_tools
+from etdi.features.policy import denied_reads, engines, lint
+from etdi.features.policy.accepted import accepted_readables, accepted_tools
 from etdi.store import policy_files
 from etdi.store.home import Home
 
@@ -21,5 +21,8 @@ def findings(home: Home) -> Iterator[tuple[str, str]]:
             rules = engines.parse(policy_files.read(path))[0]
         if not rules:
             return
+        denied = denied_reads.describe(rules, accepted_readables(home), config)
+        if servers := sorted({readable.server for readable, _ in denied if readable.names}):
+            yield f"the policy always denies prompts or resources of {', '.join(servers)}", "etdi policy check"
     for problem in lint.uncovered(rules, accepted_tools(home), config):
         yield problem, f"{lint.COVER}, in {home.path / 'etdi.toml'}"
