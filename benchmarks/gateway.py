@@ -1,4 +1,4 @@
-"""What etdi adds to a call, beside a copy-only relay, the fastest security proxy that we could run, and fastmcp.
+"""What etdi adds to a call, beside a copy-only relay, another security proxy, and fastmcp.
 
 `gateway.py [--quick] [CAPTURE.json]`. A capture holds a real server's definitions, as {"tools": [...]}.
 """
@@ -44,7 +44,7 @@ def table(title, definitions, *, policies=True, **options):
 if __name__ == "__main__":
     table("14 tools, a small result", tools(14))
     if "--quick" not in sys.argv:
-        table("14 tools, a 1 MB result", tools(14), rounds=20, calls=10, arguments=ARGUMENTS | {"size": 10**6})
+        table("14 tools, a 1 MB result", tools(14), rounds=10, calls=10, arguments=ARGUMENTS | {"size": 10**6})
     for capture in (Path(word) for word in sys.argv[1:] if word != "--quick"):
         real = json.loads(capture.read_bytes())["tools"]
         # No policies, as they would hold the arguments to a schema that this benchmark knows nothing of.

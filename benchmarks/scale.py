@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import ARGUMENTS, ETDI, Client, compare, guarded, server, tools
+from harness import ARGUMENTS, ETDI, PEERS, Client, compare, guarded, server, tools
 
 from etdi.core.definitions.snapshot import PLAIN_VIEW, Kind, Snapshot, index
 from etdi.core.definitions.state import ServerState
@@ -67,16 +67,29 @@ def many_records(folder, count):
     }
 
 
-def many_gateways(folder, count):
-    run = guarded(folder / "home", server(folder, tools(14)))
+def all_at_once(run, count):
+    """The time for 200 calls through each of `count` gateways, and that of the slowest call."""
     clients, started = [Client(run) for _ in range(count)], time.perf_counter()
     with ThreadPoolExecutor(count) as pool:
         slowest = max(pool.map(lambda client: max(client.call(ARGUMENTS) for _ in range(200)), clients))
-    figures = {"200 calls each, all at once": (time.perf_counter() - started) * 1000, "slowest call": slowest * 1000}
+    seconds = time.perf_counter() - started
     for client in clients:
-        client.close()
+        client.process.stdin.close()
+    for client in clients:
+        client.process.wait()
+    return seconds * 1000, slowest * 1000
+
+
+def many_gateways(folder, count):
+    direct = server(folder, tools(14))
+    total, slowest = all_at_once(guarded(folder / "home", direct), count)
     command(folder / "home", "audit", "verify")
-    return figures
+    peer = [str(PEERS / "bastiongate"), "run", "--log", str(folder / "peer.jsonl"), "--", *direct]
+    return {
+        "200 calls each, all at once": total,
+        "slowest call": slowest,
+        "the same calls through the peer, which shares no store": all_at_once(peer, count)[0],
+    }
 
 
 PARTS = {

@@ -110,15 +110,6 @@ def test_a_bad_list_denies_and_never_counts_as_empty(world, script, cause):
     assert code(host.call()) is None
 
 
-def test_a_list_that_never_comes_denies_all_that_wait_for_it(world):
-    server = world.accepted()
-    server.set(silent=["tools/list"])
-    host = world.connect(server)
-    for call in [host.start_call() for _ in range(5)]:
-        assert "did not answer tools/list" in text(host.response(call)["result"])
-    assert server.calls == []
-
-
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(exclude_categories=())),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),

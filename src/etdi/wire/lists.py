@@ -61,7 +61,7 @@ class ListCache:
             self._serve()
 
     def drop(self, need: ListNeed) -> None:
-        """Stop waiting for this request. A round that nobody waits for any more is given up, as the server may never answer it."""
+        """Stop serving a request. A round that nobody waits for is given up, as the server may never answer it."""
         if need in self._queue:
             self._queue.remove(need)
         elif need in self._sharing:
@@ -79,7 +79,7 @@ class ListCache:
     def read_in_background(self, *, keeps_round: bool = False) -> None:
         """Read what is missing or announced as changed, so that a change is recorded before any request needs it.
 
-        With `keeps_round`, the round that is running will do, and it goes on even if no request waits for it any more.
+        With `keeps_round`, the round that is running will do, and it goes on even if no request waits for it.
         """
         if self.live.is_started and not self._has_background_need:
             self._has_background_need = True
