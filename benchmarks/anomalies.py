@@ -56,9 +56,9 @@ if __name__ == "__main__":
     first, users = [*map(int, sys.argv[1:]), *(1000, 40)[len(sys.argv) - 1 :]]
     counts = evaluate(range(first, first + users))
     print(f"Synthetic data: {users} users, each after {WARM_UP} sessions of history.\n")
-    print(f"| Sessions | Count | `riskScore` ≥ {UNUSUAL} | Rate threshold | Target |\n|---|--:|--:|--:|--:|")
-    rows = [(kind, [kind], "") for kind in KINDS] + [("all planted", KINDS, "≥ 90%")]
-    rows += [(kind, [kind], "") for kind in (FAMILIAR, STRANGER)] + [("all normal", [FAMILIAR, STRANGER], "≤ 1%")]
-    for title, kinds, target in rows:
+    print(f"| Sessions | Count | `riskScore` ≥ {UNUSUAL} | Rate threshold |\n|---|--:|--:|--:|")
+    rows = [(kind, [kind]) for kind in KINDS] + [("all planted", KINDS)]
+    rows += [(kind, [kind]) for kind in (FAMILIAR, STRANGER)] + [("all normal", [FAMILIAR, STRANGER])]
+    for title, kinds in rows:
         total, scored, rated = (sum(count[kind] for kind in kinds) for count in counts)
-        print(f"| {title} | {total} | {scored / (total or 1):.1%} | {rated / (total or 1):.1%} | {target} |")
+        print(f"| {title} | {total} | {scored / (total or 1):.1%} | {rated / (total or 1):.1%} |")

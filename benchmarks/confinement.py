@@ -49,10 +49,10 @@ def main(folder):
     os.environ["PATH"] = path
 
     figures = measure(commands, data / "note.txt", 5 if "--quick" in sys.argv else 31)
-    print("| | Start-up, ms | Added to the row above, ms | Target, ms | Call, ms |\n|---|--:|--:|--:|--:|")
+    print("| | Start-up, ms | Added to the row above, ms | Call, ms |\n|---|--:|--:|--:|")
     above = None
-    for (name, (start, call)), target in zip(figures.items(), ("", 50, 100, ""), strict=True):
-        print(f"| {name} | {start:.0f} | {f'{start - above:.0f}' if above else ''} | {target} | {call:.2f} |")
+    for name, (start, call) in figures.items():
+        print(f"| {name} | {start:.0f} | {f'{start - above:.0f}' if above else ''} | {call:.2f} |")
         above = start
 
 

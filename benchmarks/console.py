@@ -18,7 +18,7 @@ from etdi.store.audit import entry
 from etdi.store.home import Home
 
 CAPTURE = HERE.parent.parent / "shared" / "real-servers" / "postman__postman-mcp-server@2.13.0.json"
-RECORDS, STARTS, TARGET_MS = 100_000, 3, 1000
+RECORDS, STARTS = 100_000, 3
 
 
 def record(home, definitions):
@@ -52,7 +52,7 @@ def first_view(browser, home, path):
 def main():
     definitions = json.loads(CAPTURE.read_bytes())["tools"] if CAPTURE.exists() else tools(204)
     print(f"{len(definitions)} tools ({len(json.dumps(definitions)) // 1000} KB), {RECORDS:,} records of this hour\n")
-    print("| Page | Start, ms | First view, ms | Target, ms | Console's CPU, ms |\n|---|--:|--:|--:|--:|")
+    print("| Page | Start, ms | First view, ms | Console's CPU, ms |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         home = Home(Path(folder) / "home")
@@ -62,7 +62,7 @@ def main():
             start, wall, cpu = map(
                 statistics.median, zip(*(first_view(browser, home, path) for _ in range(STARTS)), strict=True)
             )
-            print(f"| {name} | {start:.0f} | {wall:.0f} | {TARGET_MS} | {cpu:.0f} |", flush=True)
+            print(f"| {name} | {start:.0f} | {wall:.0f} | {cpu:.0f} |", flush=True)
 
         record(home, definitions)
         row("Overview, all tools waiting for a first review")

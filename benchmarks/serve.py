@@ -147,7 +147,7 @@ def main(size):
             tokens = [idp.token("urn:bench", claims={"sub": f"u{n}"}) for n in range(clients)]
             return asyncio.run(load(f"{address}/servers/bench/mcp", era, tokens, calls, process))
 
-        print("| Measure | etdi | fastmcp proxy | Target |\n|---|---|---|---|")
+        print("| Measure | etdi | fastmcp proxy |\n|---|---|---|")
         for era in (LEGACY, MODERN):
             rounds = [
                 (
@@ -160,19 +160,19 @@ def main(size):
                 sys.exit(f"calls failed: {rounds}")
             ours, theirs = (max(figures) for figures in zip(*rounds, strict=True))
             ratio = f"{ours[0] / theirs[0]:.1f} times"
-            print(f"| {era}, {CLIENTS} clients: calls a second | {ours[0]:.0f} ({ratio}) | {theirs[0]:.0f} | 3 times |")
-            print(f"| {era}: CPU time of a call | {ours[1]:.2f} ms | {theirs[1]:.2f} ms | |", flush=True)
+            print(f"| {era}, {CLIENTS} clients: calls a second | {ours[0]:.0f} ({ratio}) | {theirs[0]:.0f} |")
+            print(f"| {era}: CPU time of a call | {ours[1]:.2f} ms | {theirs[1]:.2f} ms |", flush=True)
         for era in (LEGACY, MODERN):
             rate, _, failures = guarded(era, users, 20 * users)
             print(
-                f"| {era}, {users} users at once: errors | {failures}, at {rate:.0f} a second | | 0 of 500 |",
+                f"| {era}, {users} users at once: errors | {failures}, at {rate:.0f} a second | |",
                 flush=True,
             )
         memory, failed = [], 0
         for _ in range(5):
             failed += guarded(MODERN, CLIENTS, many // 5)[2]
             memory.append(f"{process.memory_info().rss / 1e6:.1f}")
-        print(f"| MB after each fifth of {many:,} calls ({failed} errors) | {', '.join(memory)} | | no growth |")
+        print(f"| MB after each fifth of {many:,} calls ({failed} errors) | {', '.join(memory)} | |")
 
 
 if __name__ == "__main__":

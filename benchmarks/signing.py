@@ -13,7 +13,7 @@ from etdi.features.signing.verifier import Verifier
 from etdi.net import keys
 from etdi.store.home import Home
 
-TOOLS, TARGET_MS, CALLS = 200, 150, 5000
+TOOLS, CALLS = 200, 5000
 SERVED_BY = ("pkg:npm/bench@1.0.0",)
 
 
@@ -36,11 +36,11 @@ def measure(home, algorithm):
 
 
 if __name__ == "__main__":
-    print(f"| Algorithm | {TOOLS} tools, once, ms of CPU | Under {TARGET_MS} ms | Each later call, µs |")
-    print("|---|--:|---|--:|")
+    print(f"| Algorithm | {TOOLS} tools, once, ms of CPU | Each later call, µs |")
+    print("|---|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         home = Home(folder)
         for algorithm in keys.ALGORITHMS:
             once, later = measure(home, algorithm)
-            print(f"| {algorithm} | {once:.0f} | {'yes' if once < TARGET_MS else 'no'} | {later:.0f} |")
+            print(f"| {algorithm} | {once:.0f} | {later:.0f} |")
         home.close()
