@@ -80,6 +80,8 @@ def verdict(mutant, result, reasons):
 
     if result in ("killed", "timeout", "segfault"):
         return "killed"
+    if result == "suspicious":  # pytest escapes a backslash in the `ids` of a test again with each collection
+        sys.exit(f"the tests of {mutant} could not be run")
     if result == "no tests":
         return "not reached"
     diff = get_diff_for_mutant(mutant)

@@ -498,7 +498,6 @@ def request(method, params, **envelope):
         (request(messages.LISTEN, {"notifications": {"resourceSubscriptions": ["a:b"] * 1001}}), -32602, 7),
         (request(messages.LISTEN, {"notifications": {"ResourceSubscriptions": ["a:b"]}}), -32602, 7),
     ],
-    ids=lambda value: value[:90] if isinstance(value, bytes) else value,
 )
 def test_a_message_with_two_readings_is_refused_and_goes_nowhere(line, code, identity):
     rig = Rig().greet()

@@ -71,7 +71,7 @@ def test_an_erroring_forbid_denies(desk, arguments, outcome):
     assert str(2**63 - 1) not in repr((desk.denial, desk.record))
 
 
-@pytest.mark.parametrize("value", UNREPRESENTABLE + ESCAPES, ids=ascii)
+@pytest.mark.parametrize("value", UNREPRESENTABLE + ESCAPES)
 @pytest.mark.parametrize("test", ["context.args.n == principal", "context.args.list.contains(1)"])
 def test_what_cedar_cannot_represent_denies_only_when_evaluated(desk, value, test):
     desk.forbid(f"context.args.look && context.args has n && {test}")

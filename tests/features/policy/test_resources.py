@@ -52,7 +52,6 @@ def configured(desk):
         "https://good.example/admin/x%2f..%2f..%2fa",
         "https://good.example:99999/",
     ],
-    ids=ascii,
 )
 def test_no_spelling_of_an_address_slips_past_a_forbid(desk, url):
     desk.forbid("""resource in [Domain::"Evil.example", Url::"https://good.example/admin/"]
@@ -72,7 +71,6 @@ def test_no_spelling_of_an_address_slips_past_a_forbid(desk, url):
         ("https://good.example@evil.example/", "POLICY_DENIED"),
         ("https://evil.example#@good.example/", "POLICY_DENIED"),
     ],
-    ids=ascii,
 )
 def test_a_permit_on_a_host_or_domain(desk, url, outcome):
     places = 'Host::"good.example", Domain::"bücher.example", Host::"2001:db8::1"'
