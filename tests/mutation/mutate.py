@@ -5,6 +5,7 @@ process take part, since a mutant lives in this process alone. `survivors.toml` 
 """
 
 import ast
+import json
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import tomllib
 from collections import Counter
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -69,21 +71,34 @@ def expose(path):
     path.write_text(ast.unparse(tree))
 
 
-def mutmut(folder, *arguments):
-    command = [sys.executable, "-m", "mutmut", *arguments]
-    return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True).stdout
+def generate(folder):
+    """Have mutmut write the mutants of a copy, and note which tests reach each function. Returns their names."""
+    for part in ("src", "tests", "docs", "examples"):
+        shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
+    (folder / "pyproject.toml").write_text((ROOT / "pyproject.toml").read_text() + SETTINGS)
+    for path in FILES:
+        expose(folder / path)
+    one_mutant = "etdi.wire.states.x_moved__mutmut_1"  # mutmut has no command that only prepares
+    subprocess.run([sys.executable, "-m", "mutmut", "run", one_mutant], cwd=folder, stdout=sys.stderr, check=True)
+    lists = (json.loads((folder / "mutants" / f"{path}.meta").read_text()) for path in FILES)
+    return [mutant for listed in lists for mutant in listed["exit_code_by_key"]]
+
+
+def try_mutants(folder, mutants):
+    """Return "killed", "survived" or "not reached" for each mutant."""
+    (folder / "chosen.json").write_text(json.dumps(mutants))
+    search = os.pathsep.join([str(folder / "src"), str(Path(__file__).parent)])
+    command = [sys.executable, "-m", "pytest", "-p", "trials", "--in-process", "-q", *TESTS]
+    subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": search}, stdout=sys.stderr, check=True)
+    return json.loads((folder / "results.json").read_text())
 
 
 def verdict(mutant, result, reasons):
     """One of `VERDICTS`. A mutant that survives is printed."""
     from mutmut.__main__ import get_diff_for_mutant
 
-    if result in ("killed", "timeout", "segfault"):
-        return "killed"
-    if result == "suspicious":  # pytest escapes a backslash in the `ids` of a test again with each collection
-        sys.exit(f"the tests of {mutant} could not be run")
-    if result == "no tests":
-        return "not reached"
+    if result != "survived":
+        return result
     diff = get_diff_for_mutant(mutant)
     old, new = (" ".join(re.findall(rf"^\{sign}(?!\{sign})\s*(.*)", diff, re.M)) for sign in "-+")
     if unworded(old) == unworded(new):
@@ -96,19 +111,11 @@ def verdict(mutant, result, reasons):
 
 def mutate(folder, patterns):
     """Count the verdicts on the mutants of each part."""
-    for part in ("src", "tests", "docs", "examples"):
-        shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
-    (folder / "pyproject.toml").write_text((ROOT / "pyproject.toml").read_text() + SETTINGS)
-    for path in FILES:
-        expose(folder / path)
-    log = mutmut(folder, "run", *patterns)
-    results = dict(re.findall(r"(\S+): (.+)", mutmut(folder, "results", "--all", "true")))
-    if "killed" not in results.values():
-        sys.exit(log[-3000:])
+    chosen = [mutant for mutant in generate(folder) if any(fnmatchcase(mutant, each) for each in patterns or ["*"])]
+    results = try_mutants(folder / "mutants", chosen)
     os.chdir(folder)
     reasons = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())
-    tried = {mutant: result for mutant, result in results.items() if result != "not checked"}
-    return Counter((part_of(mutant), verdict(mutant, result, reasons)) for mutant, result in tried.items())
+    return Counter((part_of(mutant), verdict(mutant, result, reasons)) for mutant, result in results.items())
 
 
 def print_table(counts):
