@@ -1,11 +1,14 @@
 import os
+import shutil
 import sys
+import sysconfig
 
 import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
+from support import needs, registries  # noqa: E402
 from support.host import LEGACY, MODERN  # noqa: E402
 from support.world import World  # noqa: E402
 
@@ -42,3 +45,31 @@ def era(request):
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+def npm(tmp_path, monkeypatch):
+    """The registry of every npm that the test starts. It has `wall` 1.0.0."""
+    needs.need(shutil.which("npx"), "npx")
+    with registries.Npm() as registry:
+        settings = {"registry": registry.url, "cache": tmp_path / "npm", "audit": "false", "update_notifier": "false"}
+        for name, value in (settings | {"prefix": tmp_path / "global", "userconfig": tmp_path / "npmrc"}).items():
+            monkeypatch.delenv(f"NPM_CONFIG_{name.upper()}", raising=False)
+            monkeypatch.setenv(f"npm_config_{name}", str(value))
+        registry.publish("1.0.0")
+        yield registry
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """The index of every uv that the test starts. It has `wall` 1.0, and `index.uvx` is the launcher."""
+    with registries.Index() as registry:
+        for name in [name for name in os.environ if name.startswith(("UV_", "PIP_"))]:
+            monkeypatch.delenv(name)
+        (tmp_path / "user.uv.toml").write_text(f'[[index]]\nurl = "{registry.url}/simple"\ndefault = true\n')
+        for name, path in {"CONFIG_FILE": "user.uv.toml", "CACHE_DIR": "uv", "TOOL_DIR": "uv-tools"}.items():
+            monkeypatch.setenv(f"UV_{name}", str(tmp_path / path))
+        monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+        registry.uvx = needs.program("uvx", sysconfig.get_path("scripts"))
+        registry.publish("1.0")
+        yield registry

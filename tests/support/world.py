@@ -130,6 +130,13 @@ class World:
         self._hosts.append(Host(command, era, capabilities, **popen))
         return self._hosts[-1]
 
+    def call_once(self, command, arguments=None, name="demo", **popen):
+        """Start `command` through `etdi run`, make one call, and return its result."""
+        host = self.host([*self.command, "run", name, "--", *command], **popen).greet()
+        result = host.call("echo", arguments)
+        host.close()
+        return result
+
     def connect(self, server, era=LEGACY, capabilities=None, greet=True, **popen):
         """A host that reaches `server` through `etdi run`."""
         host = self.host([*self.command, "run", server.name, "--", *server.command], era, capabilities, **popen)

@@ -29,3 +29,4 @@ APPROVAL_BYTES = MIB  # of one call that a person is to read
 APPROVALS = 1000  # waiting, or answered and not yet used
 
 VIEWS = 256  # remembered for one server
+VERSIONS = 4  # of one server that are accepted at once

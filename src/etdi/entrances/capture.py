@@ -7,12 +7,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from etdi.core.definitions.baseline import Source
+from etdi.core.definitions.comparison import RunningServer
 from etdi.core.definitions.snapshot import PLAIN_VIEW, Snapshot, View
-from etdi.core.definitions.state import ServerState
+from etdi.core.definitions.state import Offer, ServerState
 from etdi.core.errors import ServerError
 from etdi.entrances.probe import probe
 from etdi.entrances.routes import find_route
-from etdi.gate.launch import Route
+from etdi.gate.launch import Launching, Purpose, Route
 from etdi.gate.pipeline import Features
 from etdi.store.home import Home
 from etdi.transports.target import Target
@@ -55,32 +56,72 @@ def connect(make_route: Callable[[Callable[[bytes], None]], Route], views: Itera
     return Capture(attempt.running.source, attempt.running.served_by, list(seen.values()))
 
 
-def changed_code(home: Home, name: str, target: Target) -> ServerState | None:
-    """If `target` is not the code that was accepted, record that without starting it, and return the server's state."""
-    running = find_route(Features(home), name, target, lambda _data: None, review=True).running
+def inspect(home: Home, name: str, target: Target, purpose: Purpose = Purpose.INSPECT) -> RunningServer:
+    """Find out what `target` would run, and start nothing."""
+    return find_route(Features(home), name, target, lambda _data: None, Launching(purpose)).running
+
+
+def listed(
+    home: Home, name: str, target: Target, source: Source, views: Iterable[View], *, run_scripts: bool = False
+) -> Capture:
+    """Start the code that `inspect` has found as `source`, accepted or not, and list it for each view."""
+    launching = Launching(Purpose.LIST, source, run_scripts)
+    return connect(lambda stderr: find_route(Features(home), name, target, stderr, launching), views)
+
+
+def changed_code(home: Home, name: str, running: RunningServer) -> ServerState | None:
+    """If `running` is not code that was accepted, record that, and return the server's state."""
     with home.database.transaction():
-        state = home.servers.get(name)
+        state = home.servers.get(name).running(running.source, running.served_by)
         if state.baseline is None or state.baseline.source == running.source:
             return None
-        state = replace(state, source=running.source, served_by=running.served_by)
         home.servers.save_seen(state)
     return state
 
 
-def refresh(home: Home, name: str, target: Target) -> None:
+def refresh(home: Home, name: str, target: Target, source: Source, *, run_scripts: bool = False) -> None:
     """Record what the server shows now: to etdi, and to the kinds of client that it has lately served."""
-    last_seen = home.servers.get(name).sightings.values()
-    others = [seen.view for seen in last_seen if seen.view.protocol and seen.view != PLAIN_VIEW and not seen.view.user]
-    capture = connect(
-        lambda stderr: find_route(Features(home), name, target, stderr, review=True), [PLAIN_VIEW, *others[-_VIEWS:]]
-    )
+    capture = listed(home, name, target, source, _views(home.servers.get(name)), run_scripts=run_scripts)
+    with home.database.transaction():
+        home.servers.save_seen(_after(home.servers.get(name), capture))
+
+
+def find_update(home: Home, name: str, target: Target) -> ServerState | None:
+    """Look for newer code than the accepted, and record it as an offer. Returns the state on offer, if there is one."""
+    running = inspect(home, name, target, Purpose.UPDATE)
     with home.database.transaction():
         state = home.servers.get(name)
-        # What was not listed again may be out of date, and must not be accepted along with the rest.
-        outdated = {
-            key: seen if seen.view.user else replace(seen, snapshot=None) for key, seen in state.sightings.items()
-        }
-        state = replace(state, sightings=outdated, source=capture.source, served_by=capture.served_by, start_failure="")
-        for view, snapshot in capture.seen:
-            state = state.seeing(view, snapshot)
+        accepted = state.for_source(running.source).baseline
+        if accepted is None or accepted.source == running.source:
+            state = replace(state, offer=None)
+        elif state.offer is None or (state.offer.source, state.offer.replaces) != (running.source, accepted.source):
+            state = replace(state, offer=Offer(running.source, running.served_by, accepted.source))
         home.servers.save_seen(state)
+    return state.offered
+
+
+def list_update(home: Home, name: str, target: Target, source: Source, *, run_scripts: bool = False) -> None:
+    """Start the update that is on offer as `source`, and add its definitions to the offer."""
+    capture = listed(home, name, target, source, _views(home.servers.get(name)), run_scripts=run_scripts)
+    with home.database.transaction():
+        state = home.servers.get(name)
+        if state.offer is None or state.offered is None or state.offer.source != capture.source:
+            raise ServerError("the update has changed while it was being listed. Review it again")
+        sightings = _after(replace(state.offered, sightings=state.sightings, source={}), capture).sightings
+        home.servers.save_seen(replace(state, offer=replace(state.offer, sightings=sightings)))
+
+
+def _views(state: ServerState) -> list[View]:
+    """The plain view, and those of the kinds of client that the server has lately served."""
+    views = (seen.view for seen in state.sightings.values())
+    return [PLAIN_VIEW, *[view for view in views if view.protocol and view != PLAIN_VIEW and not view.user][-_VIEWS:]]
+
+
+def _after(state: ServerState, capture: Capture) -> ServerState:
+    """The state after a capture. What was not listed again may be out of date, and must not be accepted too."""
+    state = state.running(capture.source, capture.served_by)
+    outdated = {key: seen if seen.view.user else replace(seen, snapshot=None) for key, seen in state.sightings.items()}
+    state = replace(state, sightings=outdated)
+    for view, snapshot in capture.seen:
+        state = state.seeing(view, snapshot)
+    return state

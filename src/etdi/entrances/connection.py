@@ -112,8 +112,10 @@ class Connection:
         """Try again to start a server that was held back, if the user has since accepted it or mended the fault."""
         if self.relay.state is ConnectionState.HELD_BACK and not self.relay.server.ended:
             with suppress(EtdiError):
-                is_changed = self._tried_under is not self.gate.home.generation()
-                if is_changed and (self._could_not_start or self.baselines.may_start()):
+                if self._tried_under is self.gate.home.generation():
+                    return
+                is_outdated = self.baselines.is_outdated(self.gate.home.servers.get(self.gate.name))
+                if self._could_not_start or is_outdated or self.baselines.may_start():
                     self.relay.starting()
                     self.spawn(self.launch())
 
@@ -165,6 +167,7 @@ class Connection:
         """Take a message that has passed `messages.parse`."""
         self._launch_if_cleared()
         arrived = time.monotonic()
+        self.baselines.host = self.baselines.host or messages.host_name(message)
         if roots := messages.roots_in(message):
             self.baselines.add_folders(list(map(folder_of_root, roots)))
         self.relay.from_host(message, sender or Sender(self._caller), arrived)

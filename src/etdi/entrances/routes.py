@@ -1,15 +1,17 @@
 """From what the user named as a server to a way of reaching it."""
 
 import os
+from collections.abc import Callable
 
 from etdi.core import variables
 from etdi.core.definitions.comparison import RunningServer
-from etdi.core.errors import UsageError
+from etdi.core.errors import ServerError, UsageError
 from etdi.core.operations import PARENT_VARIABLE, SERVED_VARIABLE
 from etdi.entrances.channel import SandboxChannel
 from etdi.gate.feature import ServerContext
-from etdi.gate.launch import LaunchPlan, Route
+from etdi.gate.launch import Launching, LaunchPlan, Route
 from etdi.gate.pipeline import Features
+from etdi.transports.link import Link, Receiver
 from etdi.transports.process import Process
 from etdi.transports.target import Stderr, Target
 
@@ -20,10 +22,11 @@ _HARMLESS_VARIABLES = (
     *("APPDATA", "LOCALAPPDATA", "USERPROFILE", "USERNAME", "HOMEDRIVE", "HOMEPATH", "TEMP", "TMP"),
     *("SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "PROGRAMFILES", "PROCESSOR_ARCHITECTURE"),
 )
+_RUN = Launching()
 
 
-def find_route(features: Features, name: str, target: Target, stderr: Stderr, *, review: bool = False) -> Route:
-    """Work out how to reach a server, without starting it. A `review` looks at a package's newest version."""
+def find_route(features: Features, name: str, target: Target, stderr: Stderr, launching: Launching = _RUN) -> Route:
+    """Work out how to reach a server, without starting it. A package that is to be started is installed first."""
     home = features.home
     if target.url:
         from etdi.transports.remote.endpoint import RemoteServer  # the HTTP client is slow to import
@@ -37,10 +40,45 @@ def find_route(features: Features, name: str, target: Target, stderr: Stderr, *,
     if "\0" in "".join([*target.command, cwd or "", *env, *env.values()]) or any("=" in key[1:] for key in env):
         raise UsageError("the server's command, folder or environment holds a NUL character, or a name with `=`")
     channel = SandboxChannel(features, name, for_others=target.for_others)
-    plan = LaunchPlan(name, target, target.command, env, cwd, stderr, channel.serve, review)
+    plan = LaunchPlan(name, target, target.command, env, cwd, stderr, channel.serve, launching)
     for feature in features.in_use(server):
         plan = feature.launch(plan)
-    return Route(plan.running, plan.link or Process(plan.command, plan.env, plan.cwd, stderr))
+        if plan.is_held_back:
+            return Route(plan.running, _Unstartable((), {}, None, stderr))
+    link = plan.link or Process(plan.command, plan.env, plan.cwd, stderr)
+    return Route(plan.running, _ThenEnding(link, plan.on_end) if plan.on_end else link)
+
+
+class _Unstartable(Process):
+    """The link to a server whose code was only looked at."""
+
+    async def open(self, receiver: Receiver) -> None:
+        raise ServerError("the server was accepted while it was being started. Ask the user to restart it")
+
+
+class _ThenEnding:
+    """A link that calls `on_end` once its server has gone."""
+
+    def __init__(self, link: Link, on_end: Callable[[], None]) -> None:
+        self._link, self._on_end, self.remote = link, on_end, link.remote
+
+    async def open(self, receiver: Receiver) -> None:
+        await self._link.open(receiver)
+
+    def send(self, line: bytes) -> None:
+        self._link.send(line)
+
+    def throttle(self, paused: bool) -> None:
+        self._link.throttle(paused)
+
+    def interrupt(self) -> None:
+        self._link.interrupt()
+
+    async def close(self, seconds: float) -> None:
+        try:
+            await self._link.close(seconds)
+        finally:
+            self._on_end()
 
 
 def _environment(server: ServerContext, home: str, target: Target) -> dict[str, str]:

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from etdi.core import limits
 from etdi.core.config import Config
+from etdi.core.definitions.baseline import Source, version_slot
 from etdi.core.definitions.comparison import Comparison, LiveLists, RunningServer, compare
 from etdi.core.definitions.snapshot import Snapshot, View
 from etdi.core.definitions.state import ServerState, State
 from etdi.core.errors import EtdiError, explain
-from etdi.core.verdict import Denial
+from etdi.core.verdict import Code, Denial
 from etdi.gate.gate import Gate
 from etdi.gate.pipeline import Pipeline
 from etdi.store.home import Home
@@ -46,7 +47,9 @@ class BaselineTracker:
 
     def __init__(self, gate: Gate) -> None:
         self.running = RunningServer()
+        self.host = ""  # as it names itself
         self._gate, self._home, self._name = gate, gate.home, gate.name
+        self._known_accepted: list[Source] = []  # what was accepted when `running` was worked out
         self._compared: dict[str, _Compared] = {}  # by the view's key
         self._recorded: dict[str, str] = {}  # the digest of what was last recorded of each view
 
@@ -54,6 +57,7 @@ class BaselineTracker:
         """Say what this connection would run. A change is recorded at once, as it may never be listed. Raises."""
         self.running, self._compared = running, {}
         state = self._home.servers.get(self._name)
+        self._known_accepted = [version.source for version in state.baseline.versions] if state.baseline else []
         if (state.source, state.served_by, state.start_failure) != (running.source, running.served_by, ""):
             self._record(None)
 
@@ -73,7 +77,15 @@ class BaselineTracker:
         """A server that is new must run to be listed. One whose code or address has changed must not. Raises."""
         state = self._home.servers.get(self._name)
         self._adopt_accepted_source(state)
-        return state.baseline is None or state.baseline.source == self.running.source
+        return state.baseline is None or state.baseline.for_source(self.running.source).source == self.running.source
+
+    def is_outdated(self, state: ServerState) -> bool:
+        """Whether the user has accepted other code in place of this connection's, since it began."""
+        source = self.running.source
+        accepted = state.baseline.for_source(source).source if state.baseline else source
+        if accepted == source or accepted in self._known_accepted or self.running.is_same_code is None:
+            return False
+        return version_slot(accepted) == version_slot(source)
 
     def compare(self, live: LiveLists, since: float = math.inf, *, record: bool = False) -> Comparison:
         """Compare lists with the baseline as it was no earlier than `since`. A failure gives a comparison that blocks.
@@ -84,7 +96,8 @@ class BaselineTracker:
             known = self._compare(live, self._gate.refresh(since))
             current = known.comparison.current
             if record and current and not live.failure and not known.is_recorded:
-                if self._is_news(live, known.comparison, known.pipeline.server.state):
+                state = known.pipeline.server.state
+                if self._is_news(live, known.comparison, state) and not self.is_outdated(state):
                     self._record((live, current))
                     known = self._compare(live, self._gate.refresh())
                 self._recorded[live.view.key], known.is_recorded = current.digest, True
@@ -102,6 +115,8 @@ class BaselineTracker:
         others = [member for member in members if member.name != self._name]
         self._adopt_accepted_source(server.state)
         comparison = compare(server.state, self.running, live, settings.scope, others, settings.show_unaccepted)
+        if live.is_started and self.is_outdated(server.state):
+            comparison = replace(comparison, block=self._restart())
         hidden = frozenset(tool for feature in pipeline.features for tool in feature.hidden_tools(server, comparison))
         known = self._compared[live.view.key] = _Compared(live, pipeline, replace(comparison, hidden=hidden))
         if len(self._compared) > limits.VIEWS:
@@ -110,10 +125,15 @@ class BaselineTracker:
             self._recorded.pop(oldest, None)
         return known
 
+    def _restart(self) -> Denial:
+        host = self.host or "the host"
+        reason = f"This server was updated after {host} started it, and still runs its old code."
+        return Denial(Code.CODE_CHANGED, reason, advice=f"Ask the user to restart {host}.")
+
     def _adopt_accepted_source(self, state: ServerState) -> None:
         """A review in a shell may have accepted this code under another spelling, such as `python3` for `python`."""
         running = self.running
-        accepted = state.baseline.source if state.baseline else running.source
+        accepted = state.baseline.for_source(running.source).source if state.baseline else running.source
         if accepted != running.source and running.is_same_code and running.is_same_code(accepted):
             self.running = replace(running, source=accepted)
 
@@ -135,8 +155,9 @@ class BaselineTracker:
     def _record(self, seen: tuple[LiveLists, Snapshot] | None) -> None:
         with self._home.database.transaction():
             before = self._home.servers.get(self._name)
-            after = replace(before.seeing(seen[0].view, seen[1]), lists_slowly=seen[0].is_slow) if seen else before
-            after = replace(after, source=self.running.source, served_by=self.running.served_by, start_failure="")
+            after = before.running(self.running.source, self.running.served_by)
+            if seen:
+                after = replace(after.seeing(seen[0].view, seen[1]), lists_slowly=seen[0].is_slow)
             self._home.servers.save_seen(after)
             waits = after.present and after.state is not State.ACCEPTED and after.fingerprint != before.fingerprint
             if waits and after.state is State.DRIFTED:

@@ -128,6 +128,9 @@ class Feature:
     def forget(self, name: str) -> None:
         """Drop what is stored of a server, inside the transaction that forgets it."""
 
+    def tidy(self) -> None:
+        """Remove what an acceptance or `forget` has left unused. It runs after their transaction."""
+
     def problems(self, server: ServerContext, comparisons: list[Comparison]) -> Iterable[Problem]:
         """Name what would make this feature deny the server's calls now, for `etdi status`."""
         return ()

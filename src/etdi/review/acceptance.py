@@ -1,10 +1,11 @@
 """The user's decisions about definitions. Each is stored together with its audit record, or not at all."""
 
+import logging
 from collections.abc import Collection
 
 from etdi.core import clock
 from etdi.core.definitions.state import Removal, ServerState
-from etdi.core.errors import Refused, UsageError
+from etdi.core.errors import Refused, UsageError, explain
 from etdi.gate.feature import ServerContext
 from etdi.gate.pipeline import Features
 from etdi.review.overview import Overview
@@ -29,10 +30,13 @@ def accept(
 ) -> list[ServerState]:
     """Accept exactly what has `fingerprint`: one server, or without `name` the whole snapshot (of `host`).
 
+    It may be that of an update on offer.
     A tool is `TOOL` or `SERVER/TOOL`. One that was excluded earlier stays so unless it is in `include`.
     """
     with home.database.transaction(durable=True):
         overview = Overview.read(home, host)
+        if fingerprint != overview.fingerprint(name):
+            overview = overview.with_offers()
         states = overview.select(name)
         locked = any(overview.config.server(state.name).locked for state in states)
         if locked and (name is not None or exclude):
@@ -55,7 +59,16 @@ def accept(
             elif state.removal:
                 home.servers.forget(state.name)
                 home.audit.append("removal-accepted", state.name, by=by)
-        return accepted
+    _tidy(home)
+    return accepted
+
+
+def _tidy(home: Home) -> None:
+    for feature in Features(home):
+        try:
+            feature.tidy()
+        except Exception as error:  # the decision is stored, and the next one tidies again
+            logging.getLogger("etdi").warning("what is no longer used was not removed: %s", explain(error))
 
 
 def _store(home: Home, state: ServerState, by: str | None) -> ServerState:
@@ -100,4 +113,5 @@ def forget(home: Home, name: str, *, by: str | None = None) -> bool:
         for feature in Features(home):
             feature.forget(name)
         home.audit.append("forgotten", name, by=by)
-        return removal is not None
+    _tidy(home)
+    return removal is not None

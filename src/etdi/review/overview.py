@@ -37,6 +37,11 @@ class Overview(Struct, frozen=True):
             }
         return cls(config, dict(sorted(states.items())))
 
+    def with_offers(self) -> "Overview":
+        """Return the overview in which each accepted server that has an update on offer shows that update."""
+        states = {name: state if is_waiting(state) else state.offered or state for name, state in self.states.items()}
+        return Overview(self.config, states)
+
     def select(self, name: str | None) -> list[ServerState]:
         """Return the named server, or all of them. Raises `UsageError` for an unknown name."""
         if name is None:

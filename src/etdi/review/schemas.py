@@ -6,6 +6,7 @@ Each module declares its own tables. The list is here because the store cannot i
 from etdi.features.approvals import requests
 from etdi.features.chains import rates, tokens
 from etdi.features.monitoring import retention
+from etdi.features.pinning.locking import locks
 from etdi.features.sessions import history as session_history
 from etdi.features.sessions import storage
 from etdi.features.signing import history as signing_history
@@ -20,6 +21,7 @@ SCHEMAS = {
         database.REVISION,
         downloads.SCHEMA,
         hosts.SCHEMA,
+        locks.SCHEMA,
         pins.SCHEMA,
         rates.SCHEMA,
         requests.SCHEMA,

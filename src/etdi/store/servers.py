@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from etdi.core import jsontext, masking
 from etdi.core.definitions.baseline import Baseline, Source
 from etdi.core.definitions.snapshot import Snapshot, View
-from etdi.core.definitions.state import LastSeen, Removal, ServerState
+from etdi.core.definitions.state import LastSeen, Offer, Removal, ServerState
 from etdi.core.errors import ServerError
 from etdi.core.jsontext import Object
 from etdi.store.database import Database, Rewrite, Row, Run, Schema
@@ -125,6 +125,7 @@ def _load(name: str, stored: str | None, seen: str | None, removed: str | None) 
         removal = convert(json.loads(removed), Removal) if removed else None
     except _DAMAGE:
         removal = Removal("all", ())
+    baseline = baseline and baseline.for_source(state.source)
     return replace(state, baseline=baseline, invalid=stored is not None and baseline is None, removal=removal)
 
 
@@ -144,32 +145,48 @@ def _load_baseline(name: str, text: str) -> Baseline | None:
 
 
 def _dump_seen(state: ServerState) -> str:
-    snapshots = {seen.snapshot.digest: seen.snapshot for seen in state.sightings.values() if seen.snapshot}
+    seen: Object = {"source": state.source, "served_by": state.served_by, **_dump_sightings(state.sightings)}
+    seen |= {"lists_slowly": state.lists_slowly, "start_failure": state.start_failure}
+    seen["excluded"] = sorted(state.excluded)
+    if state.offer and state.offered:
+        seen["offer"] = asdict(state.offer) | _dump_sightings(state.offer.sightings)
+    return jsontext.compact(seen)
+
+
+def _dump_sightings(sightings: dict[str, LastSeen]) -> Object:
+    """Write what each view was shown, with each snapshot once."""
+    snapshots = {seen.snapshot.digest: seen.snapshot for seen in sightings.values() if seen.snapshot}
     last_seen = [
         {"view": asdict(seen.view), "snapshot": seen.snapshot and seen.snapshot.digest, "basis": seen.basis}
-        for seen in state.sightings.values()
+        for seen in sightings.values()
     ]
-    documents = {digest: snapshot.document for digest, snapshot in snapshots.items()}
-    reached: Object = {"source": state.source, "served_by": state.served_by}
-    reached |= {"lists_slowly": state.lists_slowly, "start_failure": state.start_failure}
-    return jsontext.compact(
-        {**reached, "snapshots": documents, "sightings": last_seen, "excluded": sorted(state.excluded)}
-    )
+    return {"snapshots": {digest: snapshot.document for digest, snapshot in snapshots.items()}, "sightings": last_seen}
 
 
 def _load_seen(name: str, text: str) -> ServerState:
     seen = json.loads(text)
-    snapshots = {key: Snapshot.from_document(document) for key, document in seen["snapshots"].items()}
-    last_seen = (
-        LastSeen(convert(entry["view"], View), snapshots.get(entry["snapshot"]), convert(entry["basis"], str))
-        for entry in seen["sightings"]
-    )
+    offer = seen.get("offer")
     return ServerState(
         name,
-        sightings={each.view.key: each for each in last_seen},
+        sightings=_load_sightings(seen),
         source=convert(seen["source"], Source),
         served_by=convert(seen["served_by"], tuple[str, ...]),
         once_excluded=convert(seen.get("excluded", ()), frozenset[str]),
         lists_slowly=convert(seen.get("lists_slowly", False), bool),
         start_failure=convert(seen.get("start_failure", ""), str),
+        offer=_load_offer(offer) if offer else None,
     )
+
+
+def _load_offer(offer: Object) -> Offer:
+    source, replaces = (convert(offer[key], Source) for key in ("source", "replaces"))
+    return Offer(source, convert(offer["served_by"], tuple[str, ...]), replaces, _load_sightings(offer))
+
+
+def _load_sightings(document: Object) -> dict[str, LastSeen]:
+    snapshots = {key: Snapshot.from_document(each) for key, each in document["snapshots"].items()}
+    last_seen = (
+        LastSeen(convert(entry["view"], View), snapshots.get(entry["snapshot"]), convert(entry["basis"], str))
+        for entry in document["sightings"]
+    )
+    return {each.view.key: each for each in last_seen}

@@ -1,5 +1,6 @@
 """Reading a host's messages. They are sent on as they came, so each must have only one reading."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -126,6 +127,14 @@ def roots_in(message: HostMessage) -> list[str]:
         answer["roots"] for answer in answers if isinstance(answer, dict) and isinstance(answer.get("roots"), list)
     )
     return [str(root.get("uri")) for roots in lists for root in roots if isinstance(root, dict)]
+
+
+def host_name(message: HostMessage) -> str:
+    """The name that a host gives itself in a request of either era, or "" if it gives none that is plain."""
+    if not isinstance(message, Request):
+        return ""
+    name = (member(message.params, "clientInfo") or member(message.meta, CLIENT_INFO)).get("name")
+    return name if isinstance(name, str) and re.fullmatch(r"[\w .-]{1,60}", name) else ""
 
 
 def member(value: Any, key: str) -> Object:

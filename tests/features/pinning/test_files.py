@@ -120,7 +120,7 @@ def test_another_name_for_the_same_launcher_is_no_change(world, plan, monkeypatc
 def test_npx_runs_a_global_program_and_not_the_registrys_of_that_name(world, plan, npm):
     write(world.folder, {"global/bin/wall": "#!/usr/bin/env node"})
     assert plan("npx", "wall").source["entry"] == str(world.folder / "global/bin/wall")
-    assert npm.asked == 0
+    assert npm.requests == []
 
 
 def test_a_nul_in_the_command_is_refused(plan):

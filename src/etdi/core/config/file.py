@@ -51,6 +51,7 @@ class Shared(Section, frozen=True):
     audit_arguments: bool = False
     notify: bool = True
     pin: bool = True
+    min_release_days: Annotated[float, Meta(ge=0, le=3650)] = 3
     sandbox: bool = False
 
 
@@ -63,6 +64,7 @@ class Settings(Shared, frozen=True):
     cwd: str | None = None
     host: Literal["dsh"] | None = None
     permissions: tuple[str, ...] = ()
+    install_scripts: tuple[str, ...] | None = None  # the packages whose scripts may run; unset, all that were accepted
     shared: bool = False  # under `serve`, all users reach one process, or use the owner's sign-in
     contract: Contract | None = None
     http: Http = Http()

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from msgspec import Struct, convert
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from etdi.core import jsontext
+from etdi.core import jsontext, limits
 from etdi.core.definitions.snapshot import Snapshot, View
 from etdi.core.jsontext import Object
 
@@ -18,6 +18,20 @@ def fingerprint(snapshots: Iterable[Snapshot], source: Source) -> str:
     """A digest of all that a review shows."""
     digests = {each.digest + (jsontext.digest(each.info) if each.info else "") for each in snapshots}
     return jsontext.digest([sorted(digests), source])
+
+
+def version_slot(source: Source) -> tuple[str, str]:
+    """What a host asks for, such as `name@2` or a script's path. New code in one slot replaces the old."""
+    return source.get("request", "").removesuffix("@latest"), source.get("entry", "")
+
+
+def _may_stay(old: Source, new: Source) -> bool:
+    """Whether `old` stays accepted beside `new`: it is pinned, and another host may still ask for it."""
+    if version_slot(old) == version_slot(new) or old.get("unpinned"):
+        return False
+    if "files" in old and "files" in new:
+        return True
+    return "integrity" in old and old.get("entry") == new.get("entry")
 
 
 class Accepted(Struct, frozen=True):
@@ -34,6 +48,7 @@ class Baseline(Struct, frozen=True, dict=True):
     excluded: frozenset[str]
     source: Source
     time: str
+    others: "tuple[Baseline, ...]" = ()  # other versions of the server, which other hosts run; the latest first
 
     def __post_init__(self) -> None:
         if not self.accepted:
@@ -42,6 +57,26 @@ class Baseline(Struct, frozen=True, dict=True):
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint((entry.snapshot for entry in self.accepted), self.source)
+
+    @cached_property
+    def versions(self) -> "tuple[Baseline, ...]":
+        """Each accepted version of the server by itself, this one first."""
+        return (replace(self, others=()), *self.others)
+
+    def for_source(self, source: Source) -> "Baseline":
+        """The same baseline, led by the version that `source` is or would replace."""
+        if not self.others or source == self.source:
+            return self
+        same = [version for version in self.versions if version.source == source]
+        same = same or [version for version in self.versions if version_slot(version.source) == version_slot(source)]
+        if not same:
+            return self
+        return replace(same[0], others=tuple(version for version in self.versions if version is not same[0]))
+
+    def followed_by(self, new: "Baseline") -> "Baseline":
+        """The baseline after `new` is accepted. The user's exclusions hold for every version."""
+        staying = [replace(old, excluded=new.excluded) for old in self.versions if _may_stay(old.source, new.source)]
+        return replace(new, others=tuple(staying[: limits.VERSIONS - 1]))
 
     def bound(self, view: View, basis: str = "") -> Snapshot | None:
         """The snapshot that this view is held to: the one accepted for it, or the one it equalled before."""
@@ -75,6 +110,7 @@ class Baseline(Struct, frozen=True, dict=True):
             "excluded": sorted(self.excluded),
             "source": self.source,
             "time": self.time,
+            **({"others": [other.document for other in self.others]} if self.others else {}),
         }
 
     @classmethod
@@ -84,4 +120,5 @@ class Baseline(Struct, frozen=True, dict=True):
             for entry in document["accepted"]
         )
         excluded = convert(document["excluded"], frozenset[str])
-        return cls(accepted, excluded, convert(document["source"], Source), convert(document["time"], str))
+        others = tuple(map(cls.from_document, document.get("others", ())))
+        return cls(accepted, excluded, convert(document["source"], Source), convert(document["time"], str), others)

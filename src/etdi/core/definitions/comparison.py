@@ -128,6 +128,7 @@ def compare(
     show_unaccepted: bool = False,
 ) -> Comparison:
     """Compare what a connection runs and sees with the baseline. `others` share its `scope = "all"`."""
+    state = state.for_source(running.source)
     accepted = state.applicable(live.view, live.snapshot) or Snapshot()
     failed = [kind for kind in Kind if kind in live.refused and accepted.of(kind)]
     current = live.snapshot

@@ -34,6 +34,15 @@ class Removal(Struct, frozen=True):
     tools: tuple[str, ...]
 
 
+class Offer(Struct, frozen=True):
+    """An update that a review has found. It changes nothing for the server until the user accepts it."""
+
+    source: Source
+    served_by: tuple[str, ...]
+    replaces: Source  # the offer lapses when this is no longer accepted
+    sightings: dict[str, LastSeen] = {}  # empty until the new code has been started and listed
+
+
 class ServerState(Struct, frozen=True, dict=True):
     """What the store holds of one server: its baseline, and what gateways last saw of it."""
 
@@ -47,6 +56,7 @@ class ServerState(Struct, frozen=True, dict=True):
     once_excluded: frozenset[str] = frozenset()  # stands in for the exclusions of a forgotten or damaged baseline
     lists_slowly: bool = False  # so that a call may rely on a list from a few seconds before
     start_failure: str = ""  # why the last gateway that tried could not start it
+    offer: Offer | None = None
 
     @property
     def accepted(self) -> list[Snapshot]:
@@ -95,6 +105,39 @@ class ServerState(Struct, frozen=True, dict=True):
         same = all(old and old.digest == new.digest for _, old, new in self.comparisons())
         return State.ACCEPTED if same and self.source == self.baseline.source else State.DRIFTED
 
+    @cached_property
+    def offered(self) -> "ServerState | None":
+        """The state that the server would have if it ran the update on offer, or None if there is none."""
+        offer = self.offer
+        baseline = self.baseline.for_source(offer.replaces) if offer and self.baseline else None
+        if offer is None or baseline is None or baseline.source != offer.replaces:
+            return None
+        state = replace(self, baseline=baseline, sightings=offer.sightings, offer=None, start_failure="")
+        return replace(state, source=offer.source, served_by=offer.served_by)
+
+    def for_source(self, source: Source) -> "ServerState":
+        """The state as it applies to a gateway that runs `source`, if the user has accepted several versions."""
+        baseline = self.baseline and self.baseline.for_source(source)
+        if baseline is None or self.baseline is None or baseline.source == self.baseline.source:
+            return self
+        return replace(self, baseline=baseline, sightings=self._unseen())
+
+    def running(self, source: Source, served_by: tuple[str, ...]) -> "ServerState":
+        """Return the state after a gateway or a review has found that the server's command runs `source`."""
+        state = self.for_source(source)
+        # What other code has shown says nothing of this code, and must not be accepted along with it.
+        is_other_code = state.baseline and source != state.source and "url" not in source
+        sightings = state._unseen() if is_other_code else state.sightings
+        return replace(state, source=source, served_by=served_by, sightings=sightings, start_failure="")
+
+    def _unseen(self) -> dict[str, LastSeen]:
+        return {key: replace(seen, snapshot=None) for key, seen in self.sightings.items()}
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether the code that was last found has shown its definitions. Changed code has not, until it is started."""
+        return any(seen.snapshot for seen in self.sightings.values())
+
     def seeing(self, view: View, snapshot: Snapshot) -> "ServerState":
         """Return the state after a gateway has seen `snapshot` in this view."""
         sightings = dict(self.sightings)
@@ -129,4 +172,5 @@ class ServerState(Struct, frozen=True, dict=True):
             kept = replace(now, info=earlier.snapshot.info)  # a review shows new prose there only with a real change
             entries[now.digest] = Accepted(kept, (*earlier.views, view))
         baseline = Baseline(tuple(entries.values()), excluded, self.source, time)
+        baseline = self.baseline.followed_by(baseline) if self.baseline else baseline
         return replace(self, baseline=baseline, invalid=False, removal=None, once_excluded=excluded)

@@ -68,6 +68,18 @@ class Command(Struct, frozen=True):
         """Return the last value of one of the launcher's options, which is the one that counts."""
         return next(reversed(self.values(name)), None)
 
+    @property
+    def runner_options(self) -> list[tuple[str, str | None]]:
+        """The options of a package runner such as `npx`, in order. A flag has None for its value."""
+        valued, found = _NPX if self.kind == "npm" else _UV, []
+        words = iter(self.words[1 : self.rest - 1])
+        for word in words:
+            name, equals, value = word.partition("=")
+            if word.startswith("-") and word != "--":
+                takes_next = not equals and (word in valued or word.startswith(("--//", "--@")))
+                found.append((name, value if equals else next(words, "") if takes_next else None))
+        return found
+
     def running(self, entry: str, *options: str) -> Words:
         """Return the command with another entry, and with `options` added after the launcher."""
         before = self.words[self.at].removesuffix(self.entry)

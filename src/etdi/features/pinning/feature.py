@@ -1,6 +1,8 @@
 """Connects the code pin to the gate and to reviews."""
 
-from etdi.core.notes import ReviewNote
+from collections.abc import Iterator
+
+from etdi.core.notes import Finding, ReviewNote
 from etdi.core.verdict import Denied
 from etdi.features.pinning.launch import pinned
 from etdi.features.pinning.review import code_notes
@@ -20,8 +22,20 @@ class Pinning(Feature):
         if denial := denial_of(call.comparison):
             raise Denied(denial)
 
+    def tidy(self) -> None:
+        from etdi.features.pinning.copies import upkeep
+
+        upkeep.remove_unused(self.home)
+
     def notes(self, server: ServerUnderReview) -> list[ReviewNote]:
-        return code_notes(server.settings, server.state)
+        from etdi.features.pinning import server_data
+
+        return [*code_notes(server.settings, server.state), *server_data.notes(self.home, server.state)]
+
+    def findings(self) -> Iterator[Finding]:
+        from etdi.features.pinning import server_data
+
+        return server_data.findings(self.home)
 
 
 FEATURE = Pinning

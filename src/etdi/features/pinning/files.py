@@ -13,6 +13,7 @@ from etdi.features.pinning import python, tree
 from etdi.features.pinning.commands import SHELLS, program_name
 from etdi.features.pinning.context import CommandContext, environment_of
 from etdi.features.pinning.packages import npm_programs, package_url
+from etdi.features.pinning.rules import CODE, JAVASCRIPT
 
 
 class ServerCode(Struct, frozen=True):
@@ -57,7 +58,7 @@ def locate(context: CommandContext) -> ServerCode | None:
     # uv may be about to install it, and then would not start the one on PATH.
     found = installed if project or launch.values("--with", "-w") else context.which(launch.entry)
     code = _program(context, found) if found else None
-    given = (context.folder / word for word in launch.words[launch.rest :] if word.endswith(tree.CODE))
+    given = (context.folder / word for word in launch.words[launch.rest :] if word.endswith(CODE))
     return replace(code, launches=True) if code and any(map(os.path.lexists, given)) else code
 
 
@@ -108,7 +109,7 @@ def script(context: CommandContext, path: Path, interpreter: Path | None) -> Ser
         return ServerCode(entry, entry, whole=True, interpreter=interpreter, package=_npm_url(entry))
     runner = program_name(interpreter.name) if interpreter else context.launch.launcher
     is_python = entry.suffix == ".py" or runner == "python"
-    if not is_python and not entry.name.endswith(tree.JAVASCRIPT) and runner != "node":
+    if not is_python and not entry.name.endswith(JAVASCRIPT) and runner != "node":
         return ServerCode(entry, entry.parent, interpreter=interpreter, launches=runner in SHELLS)
     if site := next((folder for folder in entry.parents if folder.name in tree.SITES), None):
         return _installed(site, entry.relative_to(site).parts[0].removesuffix(".py"), interpreter)

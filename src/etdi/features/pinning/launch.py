@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 import sysconfig
-import time
 from datetime import datetime
 from pathlib import Path
 
@@ -12,17 +11,14 @@ from msgspec.structs import asdict, replace
 
 from etdi.core.definitions.baseline import Baseline, Source
 from etdi.core.definitions.comparison import RunningServer
+from etdi.core.definitions.state import ServerState
 from etdi.core.errors import UsageError
 from etdi.features.pinning import commands, python
 from etdi.features.pinning.context import CommandContext
 from etdi.features.pinning.pin import Found, find
 from etdi.features.pinning.rules import CodePin, settle, to_report
-from etdi.gate.launch import LaunchPlan
+from etdi.gate.launch import Launching, LaunchPlan, Purpose
 from etdi.store.home import Home
-
-# A review starts a server several times. What the registry said is kept this long, so that it is asked only once.
-_REVIEW_SECONDS = 60
-_reviewed: dict[str, tuple[CommandContext, Found, float]] = {}
 
 
 class PinnedPlan(LaunchPlan, frozen=True):
@@ -30,23 +26,28 @@ class PinnedPlan(LaunchPlan, frozen=True):
 
     context: CommandContext | None = None
     found: Found | None = None
+    copy: Path | None = None  # the folder of the private copy that `command` starts
 
 
 def pinned(home: Home, plan: LaunchPlan) -> PinnedPlan:
-    """Work out which code the plan would run, and make it run the accepted version of a package."""
-    settings, state = home.config().server(plan.name), home.servers.get(plan.name)
-    launch = commands.parse(plan.command, lambda word: _is_ours(word, plan.env))
-    accepted = CodePin.of(state.baseline.source) if state.baseline and settings.pin else None
-    context = CommandContext(launch, plan.env | launch.env, Path(plan.cwd or "", *launch.folders).absolute(), accepted)
+    """Work out which code the plan would run. A package that may start is made to start from a verified copy."""
+    settings, state, purpose = home.config().server(plan.name), home.servers.get(plan.name), plan.launching.purpose
+    accepted = accepted_pins(state) if settings.pin else []
+    context = context_of(plan.command, plan.env, plan.cwd, accepted)
     try:
-        found = _find(plan.name, context, plan.is_for_review, settings.pin)
+        found = find(context, newest=purpose is not Purpose.RUN, hashed=settings.pin)
     except OSError as error:
         raise UsageError(f"the server's code cannot be read: {error.strerror}") from None
+    locked = None
+    if found.request:
+        from etdi.features.pinning.releases import choose_release  # only a package or an image needs all this
+
+        found, locked = choose_release(home, plan, context, found)
 
     source: Source = {}
     if settings.pin:
-        source = to_report(found.pin, accepted, CodePin.of(state.source), is_for_review=plan.is_for_review).source
-        plan = replace(plan, env=plan.env | _without_bytecode(home, context, found, state.baseline))
+        source = _reported(found.pin, accepted, context, state, plan.launching).source
+        plan = replace(plan, env=plan.env | _without_bytecode(home, context, found, state.for_source(source).baseline))
     elif state.baseline and "url" not in state.baseline.source:
         source = state.baseline.source
 
@@ -55,10 +56,44 @@ def pinned(home: Home, plan: LaunchPlan) -> PinnedPlan:
         return pin is not None and settle(pin, found.pin) is pin
 
     running = RunningServer(source, (found.package,) if found.package else (), _folders(context), is_same_code)
-    context = replace(context, env=plan.env | launch.env)
-    if found.words != launch.words:
-        plan = replace(plan, command=launch.wrappers + found.words, env=context.env, cwd=str(context.cwd))
-    return PinnedPlan(**asdict(replace(plan, running=running)), context=context, found=found)
+    is_accepted = state.baseline is not None and state.baseline.for_source(source).source == source
+    may_start = purpose is Purpose.LIST or (purpose is Purpose.RUN and (is_accepted or state.baseline is None))
+    plan = replace(plan, running=running, is_held_back=not may_start)
+    context, copy = replace(context, env=plan.env | context.launch.env), None
+    if locked and may_start:
+        started = locked.start(is_accepted=is_accepted)
+        found, context = replace(found, words=started.words), replace(context, env=context.env | started.env)
+        plan, copy = replace(plan, on_end=started.release), started.folder
+    if found.words != context.launch.words:
+        plan = replace(plan, command=context.launch.wrappers + found.words, env=context.env, cwd=str(context.cwd))
+    return PinnedPlan(**asdict(plan), context=context, found=found, copy=copy)
+
+
+def accepted_pins(state: ServerState) -> list[CodePin]:
+    """Return the pin of each accepted version of a server, that of the version last seen first."""
+    versions = state.baseline.versions if state.baseline else ()
+    return [pin for version in versions if (pin := CodePin.of(version.source))]
+
+
+def context_of(
+    command: tuple[str, ...], env: dict[str, str], cwd: str | None, accepted: list[CodePin]
+) -> CommandContext:
+    """Parse a command, and pair it with the accepted pin that it most likely stands for."""
+    launch = commands.parse(command, lambda word: _is_ours(word, env))
+    closest = max(accepted, key=lambda pin: pin.asks_for(launch.entry), default=None)
+    return CommandContext(launch, env | launch.env, Path(cwd or "", *launch.folders).absolute(), closest)
+
+
+def _reported(
+    now: CodePin, accepted: list[CodePin], context: CommandContext, state: ServerState, launching: Launching
+) -> CodePin:
+    """Choose the pin that stands for this code in the store."""
+    closest = next((pin for pin in accepted if settle(pin, now) is pin), context.accepted)
+    wanted = CodePin.of(launching.source)
+    is_offer = launching.purpose is Purpose.UPDATE or (wanted and wanted.format == now.format)
+    if is_offer and closest and closest.format < now.format and (now.lock or now.addresses):
+        return settle(replace(closest, format=now.format), now)  # the weaker pin would pass for this code
+    return to_report(now, closest, CodePin.of(state.source), is_for_review=launching.purpose is not Purpose.RUN)
 
 
 def _folders(context: CommandContext) -> tuple[str, ...]:
@@ -72,16 +107,6 @@ def _is_ours(word: str, env: dict[str, str]) -> bool:
     found = Path(shutil.which(word, path=env.get("PATH")) or "").absolute()
     scripts = Path(sysconfig.get_path("scripts"))
     return found == Path(sys.executable) or scripts in (found.parent, found.resolve().parent)
-
-
-def _find(name: str, context: CommandContext, review: bool, pinned: bool) -> Found:
-    """Find the server's code, reusing a registry's recent answer during a review."""
-    if review and name in _reviewed and _reviewed[name][0] == context and time.monotonic() < _reviewed[name][2]:
-        return _reviewed[name][1]
-    found = find(context, newest=review, hashed=pinned)
-    if review and found.code is None and found.package:
-        _reviewed[name] = context, found, time.monotonic() + _REVIEW_SECONDS
-    return found
 
 
 def _without_bytecode(home: Home, context: CommandContext, found: Found, baseline: Baseline | None) -> dict[str, str]:

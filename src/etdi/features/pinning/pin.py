@@ -11,8 +11,8 @@ from etdi.features.pinning import files, packages, tree
 from etdi.features.pinning.commands import LOADERS, Words, digest, without_password
 from etdi.features.pinning.context import CommandContext
 from etdi.features.pinning.files import ServerCode
-from etdi.features.pinning.packages import PackageRelease, PackageRequest
-from etdi.features.pinning.rules import CodePin, settle
+from etdi.features.pinning.packages import PackageRequest
+from etdi.features.pinning.rules import CODE, FORMAT, CodePin, settle
 
 
 class Found(Struct, frozen=True):
@@ -23,16 +23,17 @@ class Found(Struct, frozen=True):
     package: str = ""  # the package URL
     code: ServerCode | None = None  # if it is on this disk
     files: frozenset[Path] = frozenset()  # those that were hashed
+    request: PackageRequest | None = None  # if a registry has the code; `releases.py` then completes the pin
 
 
 def find(context: CommandContext, *, newest: bool, hashed: bool) -> Found:
     """Work out which code a command runs.
 
-    A package stays at its accepted version, unless `newest` is set. Files are read only if `hashed` is.
+    No registry is asked. `newest` is set for a review. Files are read only if `hashed` is.
     """
     launch = context.launch
     pin = CodePin(
-        format=1,
+        format=FORMAT,
         options=masking.options(spelled_options(context)),
         through=[*map(_shell, launch.through)],
         variables={name: [masking.digest(context.env[name])] for name in sorted(LOADERS) if context.env.get(name)},
@@ -54,7 +55,7 @@ def find(context: CommandContext, *, newest: bool, hashed: bool) -> Found:
         return _on_disk(context, pin, code, hashed)
 
     pin, request = replace(pin, request=masked_entry), packages.request_of(launch)
-    accepted = context.accepted if context.accepted and context.accepted.request == pin.request else None
+    accepted = context.accepted if context.accepted and context.accepted.asks_for(pin.request) else None
     if launch.kind == "npm" and not (accepted and accepted.version):
         name, version = (request.name, request.range) if request else ("", "")
         if code := files.nearby_package(context, name, version):
@@ -63,7 +64,7 @@ def find(context: CommandContext, *, newest: bool, hashed: bool) -> Found:
         if launch.kind == "pypi" and (code := files.script(context, context.cwd / launch.entry, None)):
             return _on_disk(context, pin, code, hashed)
         return Found(replace(pin, unpinned="launcher"), launch.words)
-    return _fetched(context, replace(pin, entry=request.name), request, accepted, newest)
+    return Found(replace(pin, entry=request.name), launch.words, request=request)
 
 
 def _shell(word: str) -> str:
@@ -90,33 +91,9 @@ def _on_disk(context: CommandContext, pin: CodePin, code: ServerCode, hashed: bo
     own = code.files() if hashed else set()
     for option in launch.options:  # such as `--require ./hook.js`
         path = Path(os.path.normpath(context.folder / option.rpartition("=")[2]))
-        own |= tree.reachable(path, ()) if option.endswith(tree.CODE) and path.is_file() else set()
+        own |= tree.reachable(path, ()) if option.endswith(CODE) and path.is_file() else set()
     by_name = launch.kind == "module" or (launch.kind == "program" and launch.at)  # as in `uv run NAME`
     entry = launch.entry if by_name else str(code.starter or code.entry)
     pin = replace(pin, entry=entry, root=str(code.root), files=tree.hashes(code.root, own))
     pin = replace(pin, unpinned="launcher" if code.launches else "")
     return Found(pin, launch.words, code.package, code, frozenset(own))
-
-
-def _fetched(
-    context: CommandContext, pin: CodePin, request: PackageRequest, accepted: CodePin | None, newest: bool
-) -> Found:
-    """Complete the pin of a package or an image, and rewrite the command to run exactly that release."""
-    launch = context.launch
-    kept = PackageRelease(accepted.version, accepted.integrity) if accepted and not accepted.unpinned else None
-    release = kept if accepted and not newest else packages.resolve(context, request) or kept
-    if release is None and request.exact:
-        release = PackageRelease(request.exact, "")
-    if release is None:
-        url = "" if launch.kind == "image" else packages.package_url(launch.kind, request.name, "")
-        return Found(replace(pin, unpinned="unresolved"), launch.words, url)
-
-    spec, options = packages.exactly(launch, request, release), []
-    if launch.launcher in ("npx", "npm") and release.integrity.startswith("sha512-"):
-        if installed := packages.installed_integrity(packages.npx_folder(context, spec), request.name):
-            release, options = replace(release, integrity=installed), ["--prefer-offline"]
-        elif release is kept:  # npx is about to download it
-            release = packages.resolve(context, PackageRequest(request.name, release.version)) or release
-    url = "" if launch.kind == "image" else packages.package_url(launch.kind, request.name, release.version)
-    pin = replace(pin, version=release.version, integrity=release.integrity)
-    return Found(pin, launch.running(spec, *options), url)

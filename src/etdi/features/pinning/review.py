@@ -11,6 +11,7 @@ from etdi.features.pinning.rules import CodePin
 _LISTED = 40  # files or changes in one note
 _UNPINNED = {
     "launcher": _("etdi does not know what this launcher runs"),
+    "option": _("its launcher has an option that etdi cannot honour"),
     "unresolved": _("its version could not be resolved; review it again when online"),
     "missing": _("its entry point was not found; review it again once that is installed"),
 }

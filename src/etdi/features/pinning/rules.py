@@ -9,9 +9,14 @@ from etdi.core.definitions.baseline import Source
 from etdi.core.definitions.comparison import Comparison
 from etdi.core.verdict import Code, Denial
 
+# The endings of files that hold code.
+PYTHON = (".py", ".pyw", ".pyc", ".so", ".pyd")
+JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".jsx", ".tsx", ".node", ".wasm")
+CODE = (*PYTHON, *JAVASCRIPT, ".sh", ".bash", ".rb", ".pl", ".pm", ".php", ".jar", ".dll", ".dylib", ".exe")
 # A launcher writes these by itself at the first start, so a new one is no change.
 LOCK_FILES = frozenset({"uv.lock", "package-lock.json", "bun.lock", "deno.lock"})
 _RUNTIME_VERSION = re.compile(r"(?<=python3)\.\d+|(?<=versions/)(node/)?v?\d[\d.]*")
+FORMAT = 2
 Variables = dict[str, list[str]]  # by name, the digests of all accepted values: each host may pass another
 
 
@@ -21,7 +26,7 @@ class CodePin(Struct, frozen=True, omit_defaults=True):
     Its fields are stored in the baseline, and are part of its fingerprint.
     """
 
-    format: int
+    format: int  # 1 has no lock and no addresses, and stays in force until the user accepts a stronger pin
     launcher: str = ""
     places: list[str] = []  # what `launcher` resolved to, so that another name for that program is no change
     options: list[str] = []  # masked: a digest stands for each value that could be a secret
@@ -30,15 +35,25 @@ class CodePin(Struct, frozen=True, omit_defaults=True):
     request: str = ""  # what the command asks the registry for, such as `name@latest`
     version: str = ""
     integrity: str = ""
+    lock: str = ""  # the digest of the lock, which fixes the contents of the package and of all its dependencies
+    dependencies: dict[str, str] = {}  # the lock's other packages, each with its versions
+    scripts: list[str] = []  # the lock's packages, as `name@version`, that run code when they are installed
+    unhashed: list[str] = []  # the lock's packages for which the registry gave no hash
+    python: str = ""  # the minor version that the lock was made for
+    addresses: list[str] = []  # masked: the URLs and hosts among the server's own arguments
     root: str = ""
     files: dict[str, str] = {}  # SHA-256 by path from `root`
     variables: Variables = {}  # those that make a runtime load more code, such as PYTHONPATH
-    unpinned: str = ""  # why the above does not settle what runs: "launcher", "unresolved" or "missing"
+    unpinned: str = ""  # why the above does not settle what runs: "launcher", "option", "unresolved" or "missing"
 
     @property
     def source(self) -> Source:
         """The pin as the baseline stores it."""
         return dict(to_builtins(self))
+
+    def asks_for(self, request: str) -> bool:
+        """Whether this is the pin of a command with this request to a registry."""
+        return bool(request) and self.request.removesuffix("@latest") == request.removesuffix("@latest")
 
     @classmethod
     def of(cls, source: Source) -> "CodePin | None":
@@ -79,6 +94,8 @@ def settle(accepted: CodePin | None, now: CodePin) -> CodePin:
     if same_launcher(accepted, now.launcher, now.places):
         now = replace(now, launcher=accepted.launcher, places=accepted.places)
     same = replace(now, files={k: v for k, v in now.files.items() if k in accepted.files or k not in LOCK_FILES})
+    if accepted.format < FORMAT:
+        same = replace(same, format=accepted.format, addresses=[])
     if (_without_runtime_version(now.entry), _without_runtime_version(now.root)) == (
         _without_runtime_version(accepted.entry),
         _without_runtime_version(accepted.root),

@@ -15,16 +15,13 @@ from itertools import islice, product, takewhile
 from pathlib import Path
 
 from etdi.core.errors import UsageError
-from etdi.features.pinning.rules import LOCK_FILES
+from etdi.features.pinning.rules import CODE, JAVASCRIPT, LOCK_FILES, PYTHON
 
 MAX_FILES = 20_000
 MAX_ENTRIES = 200_000  # of any kind, in the folders that are searched
 MAX_BYTES = 2 << 30
 _SCANNED_BYTES = 4 << 20  # a larger file is a bundle, which holds its imports
 
-PYTHON = (".py", ".pyw", ".pyc", ".so", ".pyd")
-JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".jsx", ".tsx", ".node", ".wasm")
-CODE = (*PYTHON, *JAVASCRIPT, ".sh", ".bash", ".rb", ".pl", ".pm", ".php", ".jar", ".dll", ".dylib", ".exe")
 SITES = ("site-packages", "dist-packages")
 PYTHON_MARKERS = ("pyproject.toml", "setup.py")
 MARKERS = ("package.json", *PYTHON_MARKERS, "deno.json")

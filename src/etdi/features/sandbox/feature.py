@@ -25,7 +25,7 @@ class Sandboxing(Feature):
 
     def launch(self, plan: LaunchPlan) -> LaunchPlan:
         assert isinstance(plan, PinnedPlan) and plan.context and plan.found, "the pin has found the server's code"
-        sandbox = sandbox_for(self.home, plan.name, plan.context, plan.found)
+        sandbox = sandbox_for(self.home, plan.name, plan.context, plan.found, plan.copy)
         return replace(plan, link=ConfinedProcess(self.home, plan.name, sandbox, plan.stderr, plan.channel))
 
     def notes(self, server: ServerUnderReview) -> Iterator[ReviewNote]:

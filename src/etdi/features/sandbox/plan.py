@@ -7,13 +7,14 @@ from pathlib import Path
 from etdi.core.definitions.normalise import SIGNATURE, meta
 from etdi.core.errors import ConfigError, UsageError
 from etdi.core.operations import PARENT_VARIABLE, SERVED_VARIABLE
-from etdi.features.pinning import files, python, tree
+from etdi.features.pinning import files, python
 from etdi.features.pinning.commands import Words, program_name
 from etdi.features.pinning.context import CommandContext, environment_of
+from etdi.features.pinning.locking.npm import default_program
 from etdi.features.pinning.pin import Found
+from etdi.features.pinning.rules import CODE
 from etdi.features.sandbox import engines, paths
 from etdi.features.sandbox.grants import Grants
-from etdi.features.sandbox.installs import installed, npm_program
 from etdi.features.sandbox.layout import PRIVATE_HOME, TEMPORARY, within
 from etdi.features.sandbox.link import Sandbox
 from etdi.store.home import Home
@@ -37,7 +38,7 @@ def has_channel(home: Home) -> bool:
     return home.has("chains.json")
 
 
-def sandbox_for(home: Home, name: str, context: CommandContext, found: Found) -> Sandbox:
+def sandbox_for(home: Home, name: str, context: CommandContext, found: Found, copy: Path | None) -> Sandbox:
     """Work out the sandbox for a server whose code the pin has `found`. Raises if it cannot be confined."""
     settings, launch = home.config().server(name), context.launch
     grants, channel = granted(home, name), has_channel(home)
@@ -50,7 +51,7 @@ def sandbox_for(home: Home, name: str, context: CommandContext, found: Found) ->
         raise UsageError("a container cannot run in the sandbox, as its engine would start it outside")
 
     env = {"HOME": str(PRIVATE_HOME), "TMPDIR": str(TEMPORARY), "USER": "nobody"}
-    words, needed = _inside(home, context, found)
+    words, needed = _inside(context, found, copy)
     withheld: list[Path] = []
     if found.code:
         own, withheld = paths.own_code(found.code, found.files or found.code.files())
@@ -88,13 +89,13 @@ def _wrappers(home: Home, given: Words) -> Words:
     return (*home.command, *given[given.index("publish") :])
 
 
-def _inside(home: Home, context: CommandContext, found: Found) -> tuple[Words, list[Path]]:
+def _inside(context: CommandContext, found: Found, copy: Path | None) -> tuple[Words, list[Path]]:
     """Return the command to run in the sandbox, and the paths that its launcher needs."""
     words = found.words
     needed: list[Path] = []
     if found.code:
         given = (word.rpartition("=")[2] for word in words[1 : context.launch.rest])
-        needed += [context.folder / word for word in given if word.endswith(tree.CODE)]  # for the links on the way
+        needed += [context.folder / word for word in given if word.endswith(CODE)]  # for the links on the way
         if context.launch.kind == "pypi":
             raise UsageError(
                 "the sandbox cannot build a folder. Ask the user to install it, and to start it from there"
@@ -103,13 +104,14 @@ def _inside(home: Home, context: CommandContext, found: Found) -> tuple[Words, l
             needed.append(project / "pyproject.toml")  # or uv would not take the project's environment
         if context.launch.kind == "npm":  # installed in the project, so npx has nothing to do
             entry = found.code.entry
-            program = entry / npm_program(entry, entry.name)[1] if entry.is_dir() else entry
+            program = entry / default_program(entry, entry.name)[1] if entry.is_dir() else entry
             words = ("node", str(program), *words[context.launch.rest :])
     elif context.launch.kind in ("npm", "pypi"):
-        folder, words = installed(home.path / "packages", context, found)
-        runner = context.which("node") if context.launch.kind == "npm" else folder / "bin" / "python"
+        if copy is None:
+            raise UsageError("the sandbox needs a package that etdi can lock, and this server's is unpinned")
+        runner = context.which("node") if context.launch.kind == "npm" else copy / "bin" / "python"
         # By its real path, so that nothing in the package's own environment can ask for more.
-        return words, [folder, *([runner, *paths.runtime_of(runner.resolve())] if runner else ())]
+        return words, [copy, *([runner, *paths.runtime_of(runner.resolve())] if runner else ())]
 
     launcher = context.which(words[0])
     if launcher is None:

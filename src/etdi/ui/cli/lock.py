@@ -13,7 +13,7 @@ from etdi.core.errors import ServerError, UsageError
 from etdi.core.visible import visible
 from etdi.entrances import capture
 from etdi.entrances.routes import find_route
-from etdi.gate.launch import Route
+from etdi.gate.launch import Launching, Purpose, Route
 from etdi.gate.pipeline import Features
 from etdi.review import lockfile
 from etdi.review.overview import Overview
@@ -131,8 +131,9 @@ def _compare(
     """List the server, and return how it differs from the lock. One view of each locked snapshot is enough."""
 
     def make_route(stderr: Stderr) -> Route:
-        found = find_route(Features(home), name, target, stderr, review=start_changed)
-        accepted = home.servers.get(name).baseline
+        launching = Launching(Purpose.LIST if start_changed else Purpose.RUN)
+        found = find_route(Features(home), name, target, stderr, launching)
+        accepted = home.servers.get(name).for_source(found.running.source).baseline
         if accepted and accepted.source != found.running.source and not start_changed:
             what = "URL" if target.url else "code"
             raise ServerError(f"its {what} has changed since it was accepted, so it was not started; review it first")

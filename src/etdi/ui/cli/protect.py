@@ -16,7 +16,7 @@ from etdi.features.hosts import dsh_bundle, known, plans, protected_files
 from etdi.features.hosts.known import Place
 from etdi.features.hosts.plans import FilePlan, Step
 from etdi.features.hosts.syntax import Unreadable
-from etdi.features.pinning import commands
+from etdi.features.pinning import commands, server_data
 from etdi.store.home import Home
 from etdi.ui import terminal
 from etdi.ui.cli.common import at_terminal, protected_targets, require_person
@@ -95,6 +95,11 @@ def unprotect(home: Home, file: Path | None, yes: bool) -> None:
 
 
 def _unprotect(home: Home, plan: FilePlan) -> None:
+    targets = protected_targets(home)  # while the file still has them
+    for step in plan.steps:
+        if step.action == "unwrap":  # first, as a host may restart the server as soon as its file changes
+            for line in server_data.return_to_launcher(home, step.name, targets.get(step.name)):
+                _say(line)
     plans.unprotect(home, plan)
     if plan.place.path == known.dsh_patch():
         dsh_bundle.remove(home)

@@ -116,11 +116,16 @@ def connect(home: Home, targets: dict[str, Target], *, start_changed: bool | Non
     reached = True
     for place, (name, target) in enumerate(targets.items(), 1):
         try:
-            changed = None if start_changed or target.url else capture.changed_code(home, name, target)
+            running = capture.inspect(home, name, target)
+            changed = None if start_changed or target.url else capture.changed_code(home, name, running)
             if changed and not (start_changed is None and _may_start(home, changed)):
                 continue
             with terminal.console(stderr=True).status(Text(f"Starting {name} ({place} of {len(targets)})")):
-                capture.refresh(home, name, target)
+                capture.refresh(home, name, target, running.source)
+            if not target.url and not is_waiting(home.servers.get(name)):
+                offered = capture.find_update(home, name, target)
+                if offered and (start_changed or (start_changed is None and _may_start(home, offered))):
+                    capture.list_update(home, name, target, offered.source)
         except ServerError as error:
             report(ServerError(f"{name}: {error}", error.quoted))
             reached = False
@@ -148,10 +153,12 @@ def _may_start(home: Home, state: ServerState) -> bool:
 
 
 def _as_json(home: Home, name: str | None) -> Object:
-    overview = Overview.read(home)
+    stored = Overview.read(home)
+    overview = stored.with_offers()
     servers = [
         {
-            **overview.summary(state),
+            **stored.summary(stored.states[state.name]),
+            "fingerprint": state.fingerprint if state.present else None,
             "source": state.source,
             "notes": [note_as_json(note) for note in notes(home, state)],
             "definitions": [snapshot.document for snapshot in state.current],
@@ -165,7 +172,7 @@ def _as_json(home: Home, name: str | None) -> Object:
 
 def decide(home: Home, name: str | None, *, everything: bool = False) -> bool:
     """Show what waits, and ask. Returns whether nothing is left waiting."""
-    overview = Overview.read(home)
+    overview = Overview.read(home).with_offers()
     states = overview.select(name)
     if name is None and not everything:
         states = [state for state in states if is_waiting(state)]

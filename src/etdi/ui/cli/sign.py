@@ -13,13 +13,11 @@ from etdi.core.definitions.snapshot import PLAIN_VIEW, Snapshot
 from etdi.core.errors import Refused, UsageError
 from etdi.core.visible import visible
 from etdi.entrances import capture
-from etdi.entrances.routes import find_route
 from etdi.features.signing import inspection, manifest, release
 from etdi.features.signing.alignment import Aligner
 from etdi.features.signing.contract import contract_hash
 from etdi.features.signing.keyfile import DAY
 from etdi.features.signing.signature import LONGEST_CHAIN
-from etdi.gate.pipeline import Features
 from etdi.net.keys import PublicKey
 from etdi.store.home import Home
 from etdi.transports.target import Target
@@ -43,10 +41,8 @@ def _list(home: Home, target: Target) -> tuple[Snapshot, tuple[str, ...]]:
     """Return all the tools of a live server, and the URL or package URL that it comes from."""
     passphrase = os.environ.pop(key_command.PASSPHRASE_VARIABLE, None)  # the server has no business with it
     try:
-        seen = capture.connect(
-            lambda stderr: find_route(Features(home), manifest.SIGNER, target, stderr, review=True),
-            [PLAIN_VIEW, _ABLE_VIEW],
-        )
+        source = capture.inspect(home, manifest.SIGNER, target).source
+        seen = capture.listed(home, manifest.SIGNER, target, source, [PLAIN_VIEW, _ABLE_VIEW])
     finally:
         if passphrase:
             os.environ[key_command.PASSPHRASE_VARIABLE] = passphrase

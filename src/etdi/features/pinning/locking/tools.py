@@ -1,0 +1,101 @@
+"""Runs a package manager with a time limit, reports progress, and says in etdi's own words why it has failed."""
+
+import logging
+import re
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from etdi.core.errors import ServerError
+from etdi.features.pinning.commands import LOADERS, without_password
+from etdi.features.pinning.context import CommandContext
+from etdi.features.pinning.locking.installer import NoRelease
+
+log = logging.getLogger("etdi")
+
+LOCK_SECONDS = 120
+INSTALL_SECONDS = 900
+PROGRESS_SECONDS = 10
+_QUOTED_CHARACTERS = 1500
+
+# What npm, uv and pip print, and what it means. The first match counts.
+_FULL = r"ENOSPC|EDQUOT|No space left on device|Disk quota exceeded"
+_NO_RELEASE = r"E404|ETARGET|ENOVERSIONS|No solution found|No matching distribution"
+_CAUSES = {
+    _FULL: "the disk is full",
+    r"EINTEGRITY|Hash mismatch|DO NOT MATCH THE HASHES": "the registry served other contents than the lock names",
+    r"E40[13]|ENEEDAUTH|\b40[13] (Unauthorized|Forbidden)": "the registry refused the login",
+    r"TIMEDOUT|TIMEOUT|timed out": "the registry did not answer in time",
+    r"ECONN|ENOTFOUND|EAI_AGAIN|ENETUNREACH|ENOTCACHED|E5\d\d|Failed to fetch|error sending request": (
+        "the registry cannot be reached"
+    ),
+    _NO_RELEASE: "the registry has no release that fits",
+}
+
+
+def run(
+    context: CommandContext,
+    program: Path,
+    arguments: Sequence[str],
+    *,
+    doing: str,
+    cwd: Path | None = None,
+    stdin: str = "",
+    env: Mapping[str, str] = {},
+    seconds: float = LOCK_SECONDS,
+) -> tuple[str, str]:
+    """Run a program, and return its output and its error output. `doing` is a phrase such as "locking its package".
+
+    `env` holds defaults for the command's own variables. Those that load code are left out.
+    """
+    variables = {**env, **{name: value for name, value in context.env.items() if name not in LOADERS}}
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            [program, *arguments],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            cwd=cwd or context.cwd,
+            env=variables,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        raise ServerError(f"{doing} failed, as {program.name} could not be started: {error.strerror}") from None
+    try:
+        output, errors = _wait(process, stdin, doing, seconds)
+    finally:
+        process.kill()
+        process.wait()
+    if process.returncode or re.search(_FULL, errors):  # npm only warns of a file that it could not write
+        raise _failure(doing, program, output, errors)
+    return output, errors
+
+
+def _wait(process: "subprocess.Popen[str]", stdin: str | None, doing: str, seconds: float) -> tuple[str, str]:
+    started = time.monotonic()
+    while (elapsed := time.monotonic() - started) < seconds:
+        if stdin is None:
+            log.warning("still %s, after %d seconds", doing, elapsed)
+        try:
+            return process.communicate(stdin, timeout=min(PROGRESS_SECONDS, seconds - elapsed))
+        except subprocess.TimeoutExpired:
+            stdin = None  # it is given only once
+    raise ServerError(f"{doing} was given up after {seconds:.0f} seconds, as the registry or the install is too slow")
+
+
+def _failure(doing: str, program: Path, output: str, errors: str) -> ServerError:
+    pattern = next((pattern for pattern in _CAUSES if re.search(pattern, errors + output)), None)
+    cause = _CAUSES[pattern] if pattern else f"{program.name} reported an error"
+    quoted = without_password((errors or output).strip())[-_QUOTED_CHARACTERS:]
+    return (NoRelease if pattern == _NO_RELEASE else ServerError)(f"{doing} failed, as {cause}", quoted)
+
+
+def required(context: CommandContext, name: str) -> Path:
+    """Find a package manager beside the launcher or on PATH. Raises if there is none."""
+    program = context.tool(name)
+    if program is None:
+        raise ServerError(f"its package cannot be locked or installed, as {name} was not found")
+    return program
