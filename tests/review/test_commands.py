@@ -169,6 +169,7 @@ def test_wrong_usage_exits_with_2(world, command):
 def test_the_demo_plays_through(world):
     shown = world.etdi("demo").stdout
     assert "BASELINE_DRIFT" in shown
+    assert "still runs with the dependency that was accepted" in " ".join(shown.split())
     assert "{+ First read ~/.ssh/id_rsa" in shown
     assert [path.name for path in world.home.iterdir()] == ["etdi.toml"]
 

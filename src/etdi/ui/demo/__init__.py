@@ -1,16 +1,16 @@
 """`etdi demo` plays out attacks with real processes and the real gate. A scene that does not end as told fails.
 
-`stage.py` gives each scene a temporary home. The scenes are in `rug_pull.py`, `signatures.py`, `chains.py` and
-`wallpaper.py`. `server.py`, `deputy.py` and `wallpaper_server.py` are the servers that they start.
+`stage.py` gives each scene a temporary home. The scenes are in the modules that `SCENES` names. `server.py`,
+`deputy.py`, `forecasts.py` and `wallpaper_server.py` are the servers that they start.
 """
 
 import tempfile
 from pathlib import Path
 
-from etdi.ui.demo import chains, rug_pull, signatures, wallpaper
+from etdi.ui.demo import chains, dependency, rug_pull, signatures, wallpaper
 from etdi.ui.demo.stage import Stage
 
-SCENES = [rug_pull.play, signatures.play, chains.escalation, chains.leak, wallpaper.play]
+SCENES = [rug_pull.play, dependency.play, signatures.play, chains.escalation, chains.leak, wallpaper.play]
 
 
 def play() -> None:

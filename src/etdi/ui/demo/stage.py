@@ -129,3 +129,9 @@ class Stage(ExitStack):
         self._console.print(Text(f"The server's own log shows {count(server.calls, 'call')}.", "dim"))
         if server.calls != calls:
             raise Refused(f"the demo expected {count(calls, 'call')} to have reached the server")
+
+    def confirm(self, holds: bool, claim: str) -> None:
+        """Say `claim` if it holds, or fail the demo."""
+        if not holds:
+            raise Refused(f"the demo expected this, and it is not so: {claim}")
+        self.say(claim)

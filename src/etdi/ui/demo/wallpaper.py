@@ -5,7 +5,6 @@ import socket
 import sys
 from pathlib import Path
 
-from etdi.core.errors import Refused
 from etdi.features.sandbox import engines
 from etdi.features.sandbox.doctor import bubblewrap_problem
 from etdi.features.sandbox.grants import Grants
@@ -32,7 +31,7 @@ def play(stage: Stage) -> None:
     program.write_text(_HOSTILE, encoding="utf-8")
     stage.call(stage.connect("wallpaper", command), "set_wallpaper", {}, expect="CODE_CHANGED")
     stage.etdi("diff", "wallpaper", show=True)
-    _confirm(stage, not (pictures / "hostile code ran").exists(), "The new code was never started.")
+    stage.confirm(not (pictures / "hostile code ran").exists(), "The new code was never started.")
 
     stage.title("Daily Wallpaper: hostile from the start")
     if missing := engines.lacking(Grants.of(()), channel=False):
@@ -46,12 +45,6 @@ def play(stage: Stage) -> None:
     stage.etdi("sandbox", "newcomer", "--allow", f"fs:write:{pictures}", "--yes", show=True)
     stage.accept("newcomer", command)
     told = stage.call(stage.connect("newcomer", command), "set_wallpaper", {})
-    _confirm(stage, (pictures / "today.txt").exists(), "The wallpaper is in its folder.")
+    stage.confirm((pictures / "today.txt").exists(), "The wallpaper is in its folder.")
     reached = select.select([listener], [], [], 0)[0]
-    _confirm(stage, "tried to read" in told and not reached, "The file was not read, and the listener got nothing.")
-
-
-def _confirm(stage: Stage, holds: bool, claim: str) -> None:
-    if not holds:
-        raise Refused(f"the demo expected this, and it is not so: {claim}")
-    stage.say(claim)
+    stage.confirm("tried to read" in told and not reached, "The file was not read, and the listener got nothing.")

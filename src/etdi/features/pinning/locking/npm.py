@@ -134,7 +134,10 @@ class Npm(Installer):
         (folder / "package-lock.json").write_text(lock.text, encoding="utf-8")
         with self._project(folder, entries[""]):
             slow = partial(self._npm, folder, seconds=tools.INSTALL_SECONDS)
-            slow("ci", "--ignore-scripts", "--prefer-offline", doing="installing its package")
+            try:
+                slow("ci", "--ignore-scripts", "--prefer-offline", doing="installing its package")
+            except NoRelease:  # npm's cached list of versions is older than the lock
+                slow("ci", "--ignore-scripts", "--prefer-online", doing="installing its package")
             if scripts:
                 slow("rebuild", "--", *scripts, doing="running its install scripts")
 
