@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import regex
 
+from etdi.core.scanning.invisible import REGIONAL_FLAG, UNSEEN
 from etdi.features.hints.finding import QUOTED_CHARACTERS, Hint, HintRule, excerpt
 
 # Cyrillic, Greek and rare Latin letters that most fonts draw like plain Latin ones.
@@ -13,18 +14,17 @@ _PLAIN = "aeopcyxijsdhqwlABEKMHOPCTXIJSoivABEZHIKMNOPTYXag"
 _TAGS = {0xE0000 + code: code for code in range(0x20, 0x7F)}  # Unicode has an invisible copy of ASCII
 _READ_AS = _TAGS | str.maketrans(_TWINS + "‘’“”", _PLAIN + "''\"\"")
 
-_UNSEEN = r"[[\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}]--[\t\n\r\p{Prepended_Concatenation_Mark}]]"
 _HONEST = "|".join(
     [
-        r"(?<=\U0001F3F4)[\U000E0061-\U000E007A]{4,6}\U000E007F",  # a regional flag
+        REGIONAL_FLAG,
         r"(?<=[\p{Emoji}\p{Han}])[\uFE0E\uFE0F]\u200D?",  # one choice of a symbol's form
         r"(?<=\p{Han})[\U000E0100-\U000E01EF]",
         r"(?<=[[\p{L}\p{M}\p{Emoji}]--[\p{Latin}\p{ASCII}]])[\u200C\u200D]",  # a joiner, where joining matters
         r"(?<=[\p{Arabic}\p{Hebrew}])[\u200E\u200F\u061C]",
     ]
 )
-_HIDDEN = regex.compile(rf"(?={_UNSEEN})(?:{_HONEST}|(?P<run>{_UNSEEN}+))", regex.V1)
-_IGNORED = regex.compile(rf"{_UNSEEN}+", regex.V1)
+_HIDDEN = regex.compile(rf"(?={UNSEEN})(?:{_HONEST}|(?P<run>{UNSEEN}+))", regex.V1)
+_IGNORED = regex.compile(rf"{UNSEEN}+", regex.V1)
 _PASTED = "\u200b\ufeff\u00ad\u200e\u200f"  # what copying from a web page leaves behind
 _WORD = regex.compile(r"\p{L}+")
 _POSING = regex.compile(rf"[a-zA-Z][{_TWINS}]|[{_TWINS}][a-zA-Z]")
