@@ -93,10 +93,12 @@ def results():
     print("\n| A result of 1 MB, ms | `json.loads` | Reading | Masking | Masking with 300 known secrets |")
     print("|---|--:|--:|--:|--:|")
     for name, body in [
+        ("The words of the `gateway` benchmark", result("some words" * (MB // 10))),
         ("Prose", result(megabyte(files(PYTHON, "LICENSE*")))),
         ("Markdown", result(megabyte(files(PYTHON, "METADATA")))),
         ("Python", result(megabyte(files(PYTHON / "rich", "*.py") + files(PYTHON / "click", "*.py")))),
         ("JSON in a string, with 3,700 links and hashes", result(json.dumps(rows(3700)))),
+        ("Base64 inside a text", result("data:image/png;base64," + image["data"])),
         ("An image", json.dumps({"content": [image]}).encode()),
     ]:
         jobs = [partial(job, body) for job in (json.loads, read_result, masked_result)]
