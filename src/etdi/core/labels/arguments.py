@@ -12,7 +12,8 @@ ArgumentPath = tuple[str | None, ...]  # the keys that lead to an argument; None
 
 _WORD = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
 _NESTING = ("anyOf", "oneOf", "allOf", "$ref", "items", "prefixItems", "properties")
-_REFERENCE_CHARACTERS = 1000
+_CHARACTERS = 500  # of a key or a reference
+_TYPES = 7  # as many as JSON Schema has
 _DEPTH = 32
 
 _Pending = tuple[ArgumentPath, Any, Any, tuple[str, ...]]  # a path, its schema, a description, the references followed
@@ -35,7 +36,7 @@ def leaves(root: Any, limit: int) -> Iterator[tuple[ArgumentPath, Object, str]]:
         if not isinstance(schema, dict) or len(path) > _DEPTH or len(followed) > _DEPTH:
             continue
         description = schema.get("description", description)
-        types = as_list(schema.get("type"))
+        types = _types(schema)
         is_choice = "enum" in schema or "const" in schema
         is_plain = not any(map(schema.get, _NESTING)) and "array" not in types
         if any(path) and (is_choice or is_plain or "string" in types):
@@ -49,7 +50,7 @@ def leaves(root: Any, limit: int) -> Iterator[tuple[ArgumentPath, Object, str]]:
 def can_be_text(schema: Object) -> bool:
     """Say whether an argument that `leaves` found can be a freely chosen string."""
     is_choice = "enum" in schema or "const" in schema
-    return not is_choice and "string" in (as_list(schema.get("type")) or ["string"])
+    return not is_choice and "string" in (_types(schema) or ["string"])
 
 
 def as_list(value: Any) -> list[Any]:
@@ -62,6 +63,10 @@ def escaped(key: str) -> str:
     return key.replace("~", "~0").replace("/", "~1")
 
 
+def _types(schema: Object) -> list[Any]:
+    return as_list(schema.get("type"))[:_TYPES]
+
+
 def _parts(root: Any, whole: _Pending) -> Iterator[_Pending]:
     path, schema, description, followed = whole
     for keyword in ("anyOf", "oneOf", "allOf"):
@@ -72,15 +77,15 @@ def _parts(root: Any, whole: _Pending) -> Iterator[_Pending]:
     for keyword in ("items", "prefixItems"):
         for item in as_list(schema.get(keyword)):
             yield (*path, None), item or {}, description, followed
-    if "array" in as_list(schema.get("type")) and "items" not in schema and "prefixItems" not in schema:
+    if "array" in _types(schema) and "items" not in schema and "prefixItems" not in schema:
         yield (*path, None), {}, description, followed
     if isinstance(properties := schema.get("properties"), dict):
         for key, part in properties.items():
-            yield (*path, key), part, "", followed
+            yield (*path, key), part if len(key) <= _CHARACTERS else None, "", followed
 
 
 def _referenced(root: Any, reference: str) -> Any:
-    if not reference.startswith("#") or len(reference) > _REFERENCE_CHARACTERS:
+    if not reference.startswith("#") or len(reference) > _CHARACTERS:
         return None
     node = root
     for step in reference.split("/")[1:]:

@@ -11,7 +11,7 @@ _URL_FORMATS = ("uri", "url", "iri", "uri-reference")
 _HOST_FORMATS = ("hostname", "idn-hostname", "ipv4", "ipv6")
 _FILTER_WORDS = frozenset({"include", "exclude", "filter", "allowed", "blocked"})
 _DESCRIBES_FILTER = re.compile(r"(?i)^filter|\bto filter\b")
-_DESCRIBES_URL = re.compile(r"(?i)^(?:\S+ ){0,2}ur[li]s?\b(?!')|\bor (?:an? |the )?(?:\S+ )?urls?\b")
+_DESCRIBES_URL = re.compile(r"(?i)^(?:\S+ ){0,2}ur[li]s?\b(?!')|\bor (?:an? |the )?(?!data )(?:\S+ )?urls?\b")
 _DESCRIBES_EMAIL = re.compile(r"(?i)\be-?mail")
 _DESCRIBES_PERSON = re.compile(r"(?i)recipient|e-?mail address|phone number")
 
@@ -42,6 +42,12 @@ def commands(tool: ToolFacts) -> list[Destination]:
     else:
         nouns = vocabulary.COMMAND_ARGUMENTS
     found = [each for each in tool.arguments if each.is_text and each.noun in nouns]
+    return [_destination(each, DestinationKind.COMMAND) for each in found]
+
+
+def scripts(tool: ToolFacts) -> list[Destination]:
+    """Return the arguments that hold a script, for a tool that can run one in the page which it loads."""
+    found = [each for each in tool.arguments if each.is_text and each.noun in vocabulary.SCRIPT_ARGUMENTS]
     return [_destination(each, DestinationKind.COMMAND) for each in found]
 
 
@@ -125,8 +131,10 @@ def _is_place(argument: Argument) -> bool:
     """Say whether the argument is named like `channel`, `channel_id` or `channelName`."""
     is_qualified = argument.noun in vocabulary.IDENTIFIERS or argument.noun in ("name", "path")
     words = argument.words[:-1] if is_qualified else argument.words
-    if is_qualified and words == ("base",):  # alone, it is a branch
-        return True
+    if words == ("base",):
+        return is_qualified  # alone, it is a branch
+    if words == ("topic",):
+        return argument.is_required  # an optional one is a heading
     return bool(words) and words[-1] in vocabulary.PLACE_ARGUMENTS
 
 

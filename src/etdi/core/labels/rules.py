@@ -19,7 +19,8 @@ def infer_all(definitions: Mapping[str, Object], permissions: Mapping[str, Itera
 
     Pass all of the server's tools, since each is read in the light of the others.
     """
-    facts = {name: tools.read(name, definition, permissions.get(name, ())) for name, definition in definitions.items()}
+    count = len(definitions)
+    facts = {name: tools.read(name, each, permissions.get(name, ()), count) for name, each in definitions.items()}
     kind = servers.kind_of(facts.values())
     return {name: _Inference(tool, kind).result() for name, tool in facts.items()}
 
@@ -37,11 +38,11 @@ class _Inference:
     def __init__(self, tool: ToolFacts, server: ServerKind) -> None:
         self.tool, self.server = tool, server
         self.commands, self.addresses = destinations.commands(tool), destinations.addresses(tool)
-        self.in_browser = server is ServerKind.BROWSER or "browser" in tool.name
+        self.in_browser = "browser" in tool.name or (server is ServerKind.BROWSER and not _is_outside_browser(tool))
         self.is_remote = tool.open_world is True or tool.may_use_network
         self.is_query = not self.commands and _is_query(tool)
         # A tool with no verb may do either. A name that sends or deletes outweighs a claim to be read-only.
-        is_vague = not tool.actions - {Action.RUN}
+        is_vague = tool.actions <= {Action.RUN}
         self.reads = bool(tool.actions & _RETURNING or is_vague or self.is_query or tool.read_only)
         self.writes = bool(tool.actions - _RETURNING) or (is_vague and not tool.read_only)
         if tool.read_only and tool.name.isdisjoint(vocabulary.NEVER_READ_ONLY):
@@ -72,15 +73,15 @@ class _Inference:
             return _RUNS_CODE
         if not self.reads:
             return None
-        if tool.name & vocabulary.CREDENTIALS and self.server is not ServerKind.PUBLIC:
-            return _("It reads credentials or settings.")
+        if tool.name & vocabulary.CREDENTIALS or (self.in_browser and tool.subject in vocabulary.BROWSER_DATA):
+            return _("It reads credentials, settings or history.")
         if self.in_browser:
             return None
-        if tool.may_use_files or any(map(self._names_own_file, tool.arguments)):
+        if tool.may_use_files or self._is_about_local_file() or any(map(self._names_own_file, tool.arguments)):
             return _("It reads files.")
         if self.is_query:
             return _("It queries a database.")
-        if self._is_public() or self._is_contentless():
+        if self._is_public() or self._is_contentless() or (self.addresses and tool.name & vocabulary.FETCHING):
             return None
         if self.server is ServerKind.MAILBOX or tool.name & vocabulary.MAIL:
             return _("It reads mail.")
@@ -102,10 +103,10 @@ class _Inference:
             return None
         if self.addresses:
             return _("It returns what it finds at an address.")
+        if self.commands or self.is_query or self._is_contentless() or self._is_about_local_file():
+            return None
         if self._is_public() or self.server is ServerKind.PUBLIC:
             return _("It returns public content, such as search results or documentation.")
-        if self.commands or self.is_query or self._is_contentless():
-            return None
         is_shared = self.server in (ServerKind.MAILBOX, ServerKind.SHARED)
         if (is_shared or tool.name & vocabulary.MAIL or self._reads_shared_text()) and not self._lists_names():
             return _("It returns text that other people wrote, such as mail, tickets or chat.")
@@ -136,11 +137,9 @@ class _Inference:
             return _("It sends to a recipient that its caller chooses.")
         if is_mail and tool.topic & vocabulary.MAIL_FILING and self.server is not ServerKind.SHARED:
             return None
-        if self.server is ServerKind.SHARED and (
-            Action.RUN in tool.actions or tool.name & vocabulary.SHARING - {"fork"}
-        ):
+        if self.server is ServerKind.SHARED and (Action.RUN in tool.actions or tool.name & vocabulary.SHARING):
             return _("It sends or publishes.")
-        if not any(map(_is_content, tool.arguments)):
+        if not _takes_content(tool) or self._is_about_local_file():
             return None
         if self.server in (ServerKind.SHARED, ServerKind.MAILBOX) or servers.is_about_shared_text(tool):
             return _("It writes where other people can read.")
@@ -167,7 +166,8 @@ class _Inference:
 
     def _destinations(self) -> tuple[Destination, ...]:
         names = destinations.names(self.tool) if self.writes and not (self.in_browser or self.commands) else []
-        return destinations.merged(self.commands, self.addresses, self.recipients, names)
+        scripts = destinations.scripts(self.tool) if self.addresses and (self.reads or self.in_browser) else []
+        return destinations.merged(self.commands, scripts, self.addresses, self.recipients, names)
 
     def _reads_only(self) -> bool:
         tool = self.tool
@@ -175,7 +175,9 @@ class _Inference:
             return False
         if self.is_query:
             return _is_read_only_query(tool)
-        return not self.writes and (tool.read_only is not False or bool(self.addresses))
+        if self.addresses and (self.in_browser or tool.actions <= _RETURNING):
+            return True  # it loads a page, whatever its annotations say
+        return not self.writes and tool.read_only is not False
 
     def _is_harmless(self) -> bool:
         """Say whether there is a reason why a tool has no label, other than that nothing is known of it."""
@@ -195,9 +197,14 @@ class _Inference:
 
     def _is_contentless(self) -> bool:
         """Say whether the result is computed, or is a fact such as the time."""
-        if self.tool.actions == {Action.COMPUTE}:
-            return True
-        return self.server is ServerKind.UNKNOWN and bool(self.tool.name & vocabulary.NO_CONTENT)
+        return self.tool.actions == {Action.COMPUTE} or self.tool.subject in vocabulary.FACTS
+
+    def _is_about_local_file(self) -> bool:
+        """Say whether the tool finds a file by its path alone, and not in a repository or the like."""
+        tool = self.tool
+        if self.is_remote or tool.name.isdisjoint(vocabulary.FILES) or not tool.takes(vocabulary.PATH_ARGUMENTS):
+            return False
+        return tool.topic.isdisjoint(vocabulary.HOSTED) and not destinations.names(tool)
 
     def _names_own_file(self, argument: Argument) -> bool:
         """Say whether an argument can name a file of the user's, and not only a page of a public site."""
@@ -227,12 +234,19 @@ class _Inference:
 
     def _enters_data(self) -> bool:
         tool = self.tool
-        return self._runs_in_page() or bool(tool.name & vocabulary.TYPING and tool.arguments and not tool.read_only)
+        return self._runs_in_page() or bool(tool.name & vocabulary.TYPING and not tool.read_only)
 
     def _runs_in_page(self) -> bool:
         """Say whether the tool's code runs inside a web page, where it cannot reach the user's files."""
         tool = self.tool
         return bool(self.in_browser and self.commands and tool.topic & vocabulary.PAGES and "unsafe" not in tool.topic)
+
+
+def _is_outside_browser(tool: ToolFacts) -> bool:
+    """Say whether a tool of a server that drives a browser is about something else, such as files or mail."""
+    if tool.name & vocabulary.TYPING or tool.topic & vocabulary.PAGES:
+        return False
+    return bool(tool.name & (vocabulary.FILES | vocabulary.MAIL)) or servers.is_about_shared_text(tool)
 
 
 def _is_query(tool: ToolFacts) -> bool:
@@ -247,7 +261,7 @@ def _is_query(tool: ToolFacts) -> bool:
 def _is_read_only_query(tool: ToolFacts) -> bool:
     if tool.read_only is not None:
         return tool.read_only
-    return "read-only" in tool.opening or "read only" in tool.opening or bool(tool.topic & {"read", "select"})
+    return bool(tool.topic & {"read", "readonly", "select"}) and tool.topic.isdisjoint(vocabulary.SQL_WRITING)
 
 
 def _is_request_part(argument: Argument) -> bool:
@@ -255,11 +269,15 @@ def _is_request_part(argument: Argument) -> bool:
     return str(argument.path[0]).lower() in vocabulary.REQUEST_ARGUMENTS
 
 
+def _takes_content(tool: ToolFacts) -> bool:
+    """Say whether a tool can be given text of the caller's own. Some servers list no arguments, and still take them."""
+    return any(map(_is_content, tool.arguments)) if tool.arguments else bool(tool.actions & servers.WRITING)
+
+
 def _is_content(argument: Argument) -> bool:
     """Say whether an argument can carry text of the caller's own, and does not only identify something."""
     if argument.schema.get("type") == "object":
         return True
-    is_named = argument.noun not in vocabulary.IDENTIFIERS and not vocabulary.CONTENT_ARGUMENTS.isdisjoint(
-        argument.words
-    )
-    return argument.is_text and is_named
+    if not argument.is_text or argument.noun in vocabulary.IDENTIFIERS:
+        return False
+    return not vocabulary.CONTENT_ARGUMENTS.isdisjoint(argument.words)

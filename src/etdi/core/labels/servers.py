@@ -33,13 +33,13 @@ def kind_of(tools: Collection[ToolFacts]) -> ServerKind:
         return ServerKind.MAILBOX
     if any(is_about_shared_text(tool) for tool in writers if Action.ADD in tool.actions):
         return ServerKind.SHARED
-    if any(tool.name & vocabulary.SHARING for tool in tools if Action.READ not in tool.actions):
+    if any(tool.name & (vocabulary.SHARING | {"fork"}) for tool in tools if Action.READ not in tool.actions):
         return ServerKind.SHARED
     shared = _share(tools, vocabulary.SHARED_TEXT | vocabulary.SHARED_SPACES)
     if shared >= 1 / 4 and shared >= _share(tools, vocabulary.OWN_STORES):
         return ServerKind.SHARED
     public, own = _share(tools, vocabulary.PUBLIC), _share(tools, vocabulary.OWN_STORES | vocabulary.ACCOUNTS)
-    if public >= 1 / 4 and public >= own and len(writers) <= len(tools) / 4:
+    if public >= max(own, 1 / 4 if writers else 1 / 8) and len(writers) <= len(tools) / 4:
         return ServerKind.PUBLIC
     if own >= 1 / 3 or any(tool.actions & {Action.CHANGE, Action.DELETE} for tool in writers):
         return ServerKind.OWN

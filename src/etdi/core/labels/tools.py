@@ -17,6 +17,7 @@ from etdi.core.labels.vocabulary import Action
 
 CHARACTERS = 200  # read of each name and description; the rest is mostly advice, and speaks of other tools
 SCHEMAS = 1000  # looked at for one tool, the shallowest first
+SERVER_SCHEMAS = 400_000  # for all the tools of a server, since references let a short text stand for many
 CHOICES = 100  # read of one `enum`
 
 _SENTENCE_END = re.compile(r"[.!?](?:\s|$)|\n\s*\n")
@@ -65,15 +66,15 @@ class ToolFacts(Struct, frozen=True):
         return any(each.noun in nouns and each.is_text and not each.is_nested for each in self.arguments)
 
 
-def read(name: str, definition: Object, signed: Iterable[str] = ()) -> ToolFacts:
-    """Gather the facts about one tool."""
+def read(name: str, definition: Object, signed: Iterable[str] = (), tool_count: int = 1) -> ToolFacts:
+    """Gather the facts about one tool of a server that has `tool_count`."""
     name_words = arguments.words(name[:CHARACTERS])
     if "request" in name_words or "requests" in name_words:  # a pull or merge request is one thing, and no verb
         name_words = _CHANGE_REQUEST.sub("pr", " ".join(name_words)).split()
     description = definition.get("description") or definition.get("title")
     opening = description[: 2 * CHARACTERS].strip()[:CHARACTERS].lower() if isinstance(description, str) else ""
     summary = _PROSE_WORD.findall(_SENTENCE_END.split(opening, maxsplit=1)[0])
-    found = _arguments(definition.get("inputSchema"))
+    found = _arguments(definition.get("inputSchema"), max(min(SCHEMAS, SERVER_SCHEMAS // tool_count), 1))
     granted = {_permission_type(text) for text in signed}
     return ToolFacts(
         name=frozenset(name_words),
@@ -91,11 +92,11 @@ def read(name: str, definition: Object, signed: Iterable[str] = ()) -> ToolFacts
     )
 
 
-def _arguments(root: Any) -> tuple[Argument, ...]:
-    listed = arguments.as_list(root.get("required"))[:SCHEMAS] if isinstance(root, dict) else []
+def _arguments(root: Any, limit: int) -> tuple[Argument, ...]:
+    listed = arguments.as_list(root.get("required"))[:limit] if isinstance(root, dict) else []
     required = {key for key in listed if isinstance(key, str)}
     found = []
-    for path, schema, description in arguments.leaves(root, SCHEMAS):
+    for path, schema, description in arguments.leaves(root, limit):
         name = path[-1] or next(key for key in reversed(path) if key)
         words, is_text = _argument_words(name[:CHARACTERS]), arguments.can_be_text(schema)
         found.append(Argument(path, words, schema, description[:CHARACTERS], is_text, path[0] in required))

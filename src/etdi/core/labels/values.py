@@ -36,5 +36,5 @@ class ToolLabels(Struct, frozen=True):
     destinations: tuple[Destination, ...] = ()  # only of an `egress` tool, and empty if no argument names the place
     reasons: dict[Label, Message] = {}  # one for each label; they quote nothing that the server wrote
     is_known: bool = False  # false if nothing can be told of the tool
-    reads_only: bool = False  # it changes nothing, and sends nothing but a query or an address
+    reads_only: bool = False  # it changes nothing, and sends nothing but a query or what its destinations hold
     sends_to_page: bool = False  # it puts data into whichever page the server's browser has open

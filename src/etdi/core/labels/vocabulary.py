@@ -28,7 +28,7 @@ def _forms(text: str) -> frozenset[str]:
 _VERBS = {
     Action.READ: """get read list search find query fetch retrieve show view describe inspect lookup look browse scrape
         crawl extract download export check count scan grep diff summarize summarise explain analyze analyse display
-        preview load poll peek recall return navigate visit goto ask research lint watch tail dump""",
+        preview load poll peek recall return navigate visit goto ask research lint tail dump""",
     Action.ADD: """create add append insert new make store remember record register attach import duplicate copy clone
         fork generate install save draft schedule book log comment""",
     Action.CHANGE: """update edit modify patch put set write replace overwrite upsert apply alter reset restore revert
@@ -40,7 +40,7 @@ _VERBS = {
     Action.RUN: "run execute exec evaluate eval spawn invoke launch start interact call",
     Action.CONTROL: """stop close pause resume toggle enable disable switch select cancel wait connect disconnect login
         logout mark move rename archive assign merge approve subscribe unsubscribe restart scale checkout commit sync
-        submit complete""",
+        submit complete watch transition""",
     Action.COMPUTE: "convert calculate compute format encode decode echo think validate translate",
 }
 NAME_VERBS = {word: action for action, text in _VERBS.items() for word in text.split()}
@@ -48,7 +48,7 @@ DESCRIPTION_VERBS = {word: action for action, text in _VERBS.items() for word in
 # These are as often nouns, as in `list_create` or `post_search`.
 ALSO_NOUNS = _forms(
     """list post comment reply draft record log view query run call check commit merge schedule book store share
-    research download export import scan diff change transfer push deploy invite forward tweet watch"""
+    research download export import scan diff change transfer push deploy invite forward tweet"""
 )
 SENDING = frozenset(_VERBS[Action.SEND].split())
 NEVER_READ_ONLY = frozenset({"send", "publish", "delete"})
@@ -63,7 +63,7 @@ SHARED_TEXT = _forms(
     forum dm sms calendar meeting incident assignee collaborator attendee"""
 )
 MAIL_FILING = MAIL | _forms("message thread draft label filter folder flag")
-SHARING = _forms("share unshare permission collaborator invite fork")
+SHARING = _forms("share permission collaborator invite")
 SHARED_SPACES = _forms("workspace board team guild share shared sharing collaborative wiki")
 OWN_STORES = _forms(
     """file directory folder filesystem disk vault note memory graph database db sql table schema index key cache
@@ -81,13 +81,17 @@ PUBLIC = _forms(
     scrape crawl"""
 )
 OUTSIDE = _forms("web internet documentation")  # public even on a server that holds the user's data
-NO_CONTENT = _forms("time timezone date weather sum ping health version")
+FACTS = _forms("time timezone weather forecast sum ping health connectivity")
+FILES = _forms("file directory folder")
+HOSTED = _forms("repository repo remote cloud bucket drive shared attachment")
+FETCHING = _forms("fetch web webpage url http browse scrape crawl")
 
 # Lists of names and settings, which hold no stranger's prose.
 DIRECTORIES = _forms(
     "user member label tag workspace team group role setting account self me count mailbox channel profile filter"
-)
-CREDENTIALS = _forms("cookie credential password secret token storage env")
+) | {"boards", "bases", "tables", "lists", "fields", "projects"}
+CREDENTIALS = _forms("cookie credential password secret env")
+BROWSER_DATA = _forms("history bookmark storage token")
 
 BROWSING = _forms("navigate navigation goto browser")
 POINTING = _forms("click screenshot hover")
@@ -96,12 +100,14 @@ PAGES = _forms("page browser console element tab")
 WINDOW = _forms("close resize install emulate quit")
 
 CODE = _forms("command shell terminal script code javascript js python bash powershell repl program snippet cli")
+SQL_WRITING = _forms("insert update delete write")
 DATABASES = _forms("database db")
 SQL = _forms("sql cypher ddl dml")
 
 # Names of arguments, by their last word.
 CODE_ARGUMENTS = _forms("command cmd script code function expression source input arg argv argument js javascript line")
 MANIFEST_ARGUMENTS = _forms("manifest")
+SCRIPT_ARGUMENTS = _forms("script javascript js")
 COMMAND_ARGUMENTS = _forms("command cmd argv")
 PATH_ARGUMENTS = _forms("path file filename filepath dirpath dir directory cwd")
 URL_ARGUMENTS = _forms("url uri href link endpoint webhook website")
@@ -111,7 +117,7 @@ EMAIL_ARGUMENTS = _forms("email cc bcc")
 PERSON_ARGUMENTS = _forms("to address forward phone number user")
 PLACE_ARGUMENTS = _forms(
     """owner repo repository org organization project channel chat room conversation team workspace board space
-    guild server group calendar bucket collection forum topic queue site app remote destination"""
+    guild server group calendar bucket collection forum queue site app remote destination"""
 )
 IDENTIFIERS = _forms("id gid uid uuid key number iid slug sha ts ref identifier")
 CONTENT_ARGUMENTS = _forms(
