@@ -194,6 +194,7 @@ def test_loading_a_page_only_reads_but_a_request_with_a_body_does_not():
     assert alone(tool("browser_navigate", "", "url", {"readOnlyHint": False})).reads_only
     assert alone(FETCH).reads_only
     assert not alone(tool("fetch", "", "url", headers={"type": "object"})).reads_only
+    assert not alone(tool("socket", "", step={"properties": {"url": TEXT, "message": TEXT}})).reads_only
     assert not any(alone(each).reads_only for each in (SHELL, CREATE_ISSUE, WRITE_FILE))
 
 

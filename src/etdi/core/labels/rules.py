@@ -175,6 +175,8 @@ class _Inference:
             return False
         if self.is_query:
             return _is_read_only_query(tool)
+        if not tool.actions and not tool.read_only and any(each.is_nested for each in tool.arguments):
+            return False  # one tool for many operations, which its arguments choose
         if self.addresses and (self.in_browser or tool.actions <= _RETURNING):
             return True  # it loads a page, whatever its annotations say
         return not self.writes and tool.read_only is not False
