@@ -15,9 +15,10 @@ from msgspec import Struct
 from etdi.core.config import Config, ToolSettings
 from etdi.core.errors import UsageError
 from etdi.core.jsontext import Object
+from etdi.core.labels.arguments import words
 from etdi.core.operations import ApprovalReason, Operation
 from etdi.core.verdict import Denied
-from etdi.features.policy import places, reads, request, values
+from etdi.features.policy import reads, request, values
 from etdi.features.policy.context import PolicyContext
 from etdi.features.policy.engines import NEEDS_POLICY, EngineLoader
 from etdi.features.policy.request import CALL, READ, Decision, Engine, Entity, Judge, failure, refusal
@@ -193,7 +194,7 @@ def _compile(engine: Engine, call: CallContext) -> _CompiledTool:
     settings = call.config.tool(call.server, name)
     principal = request.principal(call.server, call.definition, settings, call.signer)
     judge = engine.judge(principal, settings.action or CALL)
-    moves = not _MOVING.isdisjoint(places.words(name).split())
+    moves = not _MOVING.isdisjoint(words(name))
     forbidden = [request.path_entity(path) for path in judge.forbidden_paths if moves]
     finder = ResourceFinder(call.config, call.server, settings, call.definition, call.signer)
     return _CompiledTool(engine, InputSchema(call.definition), finder, judge, forbidden)

@@ -5,14 +5,12 @@ is used only to check a configuration, never to decide a call.
 """
 
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
 from etdi.core.jsontext import Object
+from etdi.core.labels import arguments
+from etdi.core.labels.arguments import ArgumentPath
 from etdi.features.policy import pointers
-
-ArgumentPath = tuple[str | None, ...]  # the keys that lead to an argument; None stands for each element of an array
 
 SCHEMAS = 20_000  # looked at for one tool, the shallowest first
 
@@ -35,56 +33,16 @@ def uncovered(definition: Object, configured: Iterable[str]) -> list[str]:
     given = [pointers.tokens(pointer) for pointer in configured]
     missed = (
         location
-        for location, schema in _text_arguments(definition.get("inputSchema"))
-        if _is_place(location, schema, definition) and not any(_covers(tokens, location) for tokens in given)
+        for location, schema, description in arguments.leaves(definition.get("inputSchema"), SCHEMAS)
+        if arguments.can_be_text(schema)
+        and _is_place(location, schema, description, definition)
+        and not any(_covers(tokens, location) for tokens in given)
     )
     return list(dict.fromkeys(map(_pointer, missed)))
 
 
-def words(name: str) -> str:
-    """Split a name such as `outputPath` or `repo_path` into lower-case words."""
-    return " ".join(re.findall(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+", name)).lower()
-
-
-def _text_arguments(root: Any) -> Iterator[tuple[ArgumentPath, Object]]:
-    """Yield each argument that can be a freely chosen string, with its schema and the nearest description."""
-    pending: deque[tuple[ArgumentPath, Any, Any, frozenset[str]]] = deque([((), root, "", frozenset())])
-    for _ in range(SCHEMAS):
-        if not pending:
-            return
-        location, schema, description, followed = pending.popleft()
-        if not isinstance(schema, dict) or "enum" in schema or "const" in schema:
-            continue
-        description = schema.get("description", description)
-        parts = [part for key in ("anyOf", "oneOf", "allOf") for part in _as_list(schema.get(key))]
-        if isinstance(reference := schema.get("$ref"), str) and reference not in followed:
-            followed |= {reference}
-            parts.append(_referenced(root, reference))
-        items = [item for key in ("items", "prefixItems") for item in _as_list(schema.get(key))]
-        properties = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
-        pending += [(location, part, description, followed) for part in parts]
-        pending += [((*location, None), item or {}, description, followed) for item in items]
-        pending += [((*location, key), part, "", followed) for key, part in properties.items()]
-        kinds = _as_list(schema.get("type"))
-        if "array" in kinds and not items:
-            pending.append(((*location, None), {}, description, followed))
-        if any(location) and ("string" in kinds or not (kinds or parts or items or properties or reference)):
-            yield location, {**schema, "description": description}
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def _referenced(root: Any, reference: str) -> Any:
-    node = root if reference.startswith("#") else None
-    for token in pointers.tokens(reference):
-        node = node.get(token) if isinstance(node, dict) else None
-    return node
-
-
-def _is_place(location: ArgumentPath, schema: Object, definition: Object) -> bool:
-    name, description = words([key for key in location if key][-1]), str(schema["description"] or "")
+def _is_place(location: ArgumentPath, schema: Object, description: str, definition: Object) -> bool:
+    name = " ".join(arguments.words([key for key in location if key][-1]))
     if name.startswith(("include ", "exclude ")) or _DESCRIBES_OTHER.search(description):
         return False  # a filter or an id
     if _VAGUE_NAME.fullmatch(name) and _PLACE_WORD.search(description or _summary(definition)):
@@ -96,7 +54,8 @@ def _is_place(location: ArgumentPath, schema: Object, definition: Object) -> boo
 
 def _summary(definition: Object) -> str:
     """Return the tool's name and the first sentence of its description."""
-    return f"{words(definition['name'])} {str(definition.get('description', '')).partition('. ')[0]}"
+    name = " ".join(arguments.words(definition["name"]))
+    return f"{name} {str(definition.get('description', '')).partition('. ')[0]}"
 
 
 def _covers(tokens: list[str], location: ArgumentPath) -> bool:
@@ -110,4 +69,4 @@ def _covers(tokens: list[str], location: ArgumentPath) -> bool:
 
 
 def _pointer(location: ArgumentPath) -> str:
-    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in location if key is not None)
+    return "".join("/" + arguments.escaped(key) for key in location if key is not None)
