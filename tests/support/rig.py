@@ -164,6 +164,8 @@ class Rig:
             elif isinstance(effect, effects.Inspect):
                 self.others.append(effect)
                 self.relay.inspected(effect.exchange, effect.reply, self.withholds)
+            elif isinstance(effect, effects.InspectNotice):
+                self.relay.pass_to_host(effect.notice)
             else:
                 self.others.append(effect)
                 if isinstance(effect, effects.Compare):

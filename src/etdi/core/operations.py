@@ -94,11 +94,21 @@ class Signer(Struct, frozen=True):
         return tuple(name for name in self.permissions if not name.startswith(("fs:", "net:", "env:")))
 
 
+class Grantable(Struct, frozen=True):
+    """What a person can allow for more than one call: a destination of one server, or a credential going there."""
+
+    rule: str
+    subject: str  # a digest of it
+    shown: str
+    session: str
+
+
 class ApprovalReason(Struct, frozen=True):
     """Why a check lets an operation pass only if a person approves. With `roles`, the person must have one of them."""
 
     reason: str
     roles: tuple[str, ...] = ()
+    grantable: tuple[Grantable, ...] = ()  # once all of these are granted, the reason no longer applies
 
 
 class Chain(Struct, frozen=True):
@@ -112,7 +122,19 @@ class Activity(Struct, frozen=True):
     """The caller's session, as a call finds it."""
 
     session: str
-    context: Object  # policy's `context.session`
+    touched: dict[str, str] = {}  # each label of earlier calls, with the tool that first brought it in
+    calls: int = 1  # this one included
+    risk: int = 0
+
+
+class Sending(Struct, frozen=True):
+    """Where an `egress` operation sends data."""
+
+    names: tuple[str, ...]  # hosts, mail addresses, names in a service, or commands
+    is_local: bool = False  # all are this machine
+    follows_link: bool = False  # it only follows links exactly as results gave them
+    is_allowed: bool = False  # each is this machine, or was allowed by the user
+    is_planted: bool = False  # one that was not allowed first appeared in untrusted text
 
 
 class Outcome(Struct, frozen=True):

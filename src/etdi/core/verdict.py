@@ -43,6 +43,7 @@ class Code(StrEnum):
     RATE_LIMIT_EXCEEDED = "RATE_LIMIT_EXCEEDED"
 
     ARGUMENTS_INVALID = "ARGUMENTS_INVALID"
+    SECRET_IN_ARGUMENTS = "SECRET_IN_ARGUMENTS"
     POLICY_DENIED = "POLICY_DENIED"
     POLICY_ERROR = "POLICY_ERROR"
 
@@ -50,6 +51,8 @@ class Code(StrEnum):
     APPROVAL_REJECTED = "APPROVAL_REJECTED"
 
     GATEWAY_ERROR = "GATEWAY_ERROR"
+
+    INVISIBLE_TEXT = "INVISIBLE_TEXT"  # only an alert: the result passes
 
 
 # A denial with one of these codes is also an alert.

@@ -20,6 +20,7 @@ from etdi.core.jsontext import Object
 from etdi.core.operations import Caller
 from etdi.core.verdict import Code, Denial, Denied
 from etdi.features.approvals import prompt
+from etdi.features.approvals.prompt import Consent
 from etdi.features.approvals.requests import HOLD_SECONDS, Approvals, Pending
 from etdi.gate.context import CallContext
 from etdi.wire import envelopes, replies
@@ -131,9 +132,9 @@ class ApprovalFlow:
         if self._approvals.is_pending(pending.id):
             self._approvals.hand_over(pending.id, None)
 
-    async def _ask_host(self, pending: Pending) -> bool | None:
+    async def _ask_host(self, pending: Pending) -> Consent | None:
         answer = await self._connection.ask_host("elicitation/create", prompt.form(pending))
-        return None if answer is None else prompt.is_allowed(answer)
+        return None if answer is None else prompt.consent_in(answer)
 
     async def _until_answered(self, approval: str, seconds: float, worth_it: Callable[[], bool] = lambda: True) -> None:
         renewal = 0.0
@@ -146,11 +147,12 @@ class ApprovalFlow:
                             self._approvals.hold(approval)
                     await asyncio.sleep(_POLL_SECONDS)
 
-    def _store_answer(self, approval: str, allowed: bool, caller: Caller, by: str | None = None) -> None:
+    def _store_answer(self, approval: str, consent: Consent, caller: Caller, by: str | None = None) -> None:
         """A no at the prompt also takes back a yes from elsewhere."""
-        with suppress(Refused):  # someone else has answered
+        duration = None if isinstance(consent, bool) else consent
+        with suppress(Refused):  # someone else has answered, or the answer was not among those offered
             by = by or caller.user or "the host's prompt"
-            self._approvals.decide(approval, allowed, by=by, roles=self._roles(caller))
+            self._approvals.decide(approval, bool(consent), by=by, roles=self._roles(caller), duration=duration)
 
     # Asking in rounds, in the stateless era
 
@@ -173,7 +175,7 @@ class ApprovalFlow:
         restored = {"requestState": saved.get("requestState")}
         if saved["asked"]:
             answer = member(request.params, "inputResponses").get(_QUESTION_KEY)
-            self._store_answer(exchange.approval, prompt.is_allowed(answer), exchange.sender.caller)
+            self._store_answer(exchange.approval, prompt.consent_in(answer), exchange.sender.caller)
             restored["inputResponses"] = saved.get("inputResponses")
         exchange.request = envelopes.edited(request, restored)
 

@@ -21,7 +21,18 @@ from etdi.gate.baselines import BaselineTracker
 from etdi.gate.launch import Route
 from etdi.transports.link import Link
 from etdi.wire import messages, replies
-from etdi.wire.effects import Abandoned, Answered, Compare, Decide, Effect, Finished, Inspect, ToHost, ToServer
+from etdi.wire.effects import (
+    Abandoned,
+    Answered,
+    Compare,
+    Decide,
+    Effect,
+    Finished,
+    Inspect,
+    InspectNotice,
+    ToHost,
+    ToServer,
+)
 from etdi.wire.messages import BadMessage, HostMessage, Id
 from etdi.wire.relay import Relay
 from etdi.wire.states import ConnectionState, RequestState
@@ -239,6 +250,8 @@ class Connection:
             self._decisions.decide(effect.exchange)
         elif isinstance(effect, Inspect):
             self._decisions.inspect(effect.exchange, effect.source, effect.reply)
+        elif isinstance(effect, InspectNotice):
+            self._decisions.inspect_notice(effect.source, effect.notice)
         elif isinstance(effect, Finished):
             self._decisions.finish(effect.exchange, effect.outcome)
         elif isinstance(effect, Compare):

@@ -11,11 +11,12 @@ from etdi.core.definitions.comparison import Comparison
 from etdi.core.operations import Outcome
 from etdi.core.verdict import Denial, Denied
 from etdi.entrances.approving import ApprovalFlow
+from etdi.features.approvals.prompt import Consent
 from etdi.features.approvals.requests import Pending
 from etdi.gate.context import NeedsApproval, Permit
 from etdi.gate.pipeline import Pipeline
 from etdi.wire import envelopes
-from etdi.wire.envelopes import Reply
+from etdi.wire.envelopes import Reply, ServerMessage
 from etdi.wire.exchange import Exchange
 from etdi.wire.options import RelayOptions
 from etdi.wire.states import RequestState
@@ -23,7 +24,7 @@ from etdi.wire.states import RequestState
 if TYPE_CHECKING:
     from etdi.entrances.connection import Connection
 
-Approver = Callable[[Pending], Awaitable[bool | None]]  # asks a person; None if nobody could be asked
+Approver = Callable[[Pending], Awaitable[Consent | None]]  # asks a person; None if nobody could be asked
 Admission = list[Permit] | NeedsApproval | Denial  # of all the operations of one request
 
 _FRESH_SECONDS = 0.005  # the home is read after a request arrives, and again if its lists took longer than this
@@ -138,10 +139,25 @@ class Decisions:
             if permit.call.reasons and exchange is source and exchange.request.stateless:
                 reply = self._approvals.carry_over(permit.call, reply)
         self._relay.inspected(exchange, reply)
+        if exchange is not source:  # a task's result may come after its end, and must be read soon all the same
+            self._flush_soon()
+
+    def inspect_notice(self, source: Exchange, notice: ServerMessage) -> None:
+        """Answer `InspectNotice`. One that a check withholds is dropped: the host can still ask for the task."""
+        params = notice.params or b"{}"
+        for permit in self._permits.get(source, ()):
+            if isinstance(passed := self._gate.inspect(permit, params), Denial):
+                return
+            params = passed
+        self._relay.pass_to_host(ServerMessage(notice.method, notice.id, params))
+        self._flush_soon()
 
     def finish(self, exchange: Exchange, outcome: Outcome) -> None:
         """Answer `Finished`."""
         self._finish_all(self._permits.get(exchange, []), outcome)
+        self._flush_soon()
+
+    def _flush_soon(self) -> None:
         self._last_ending = time.monotonic()
         if self._flush_due is None:
             self._flush_due = self._last_ending + _FLUSH_SECONDS

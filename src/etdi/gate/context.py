@@ -1,6 +1,7 @@
 """What the checks on one operation know, and what the gate answers."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -8,9 +9,12 @@ from etdi.core import jsontext
 from etdi.core.config import Config, Settings
 from etdi.core.definitions.comparison import Comparison
 from etdi.core.jsontext import Object
-from etdi.core.operations import Activity, ApprovalReason, Caller, Chain, Operation, Signer
+from etdi.core.labels import ToolLabels
+from etdi.core.operations import Activity, ApprovalReason, Caller, Chain, Operation, Sending, Signer
+from etdi.core.verdict import Denial
 
 if TYPE_CHECKING:
+    from etdi.core.scanning import ResultScan
     from etdi.gate.feature import Clearance
 
 
@@ -32,6 +36,24 @@ class CallContext(Struct):
     audit: Object = {}  # more fields for its audit record, whether it is allowed or denied
     meta: Object = {}  # to add to the request's `_meta` when it is sent
     is_dry_run: bool = False  # the checks must not ask for an approval, or use anything up
+    is_scored: bool = False  # a check or the user wants its risk score
+    tool_labels: ToolLabels = ToolLabels()
+    labels: ToolLabels = ToolLabels()  # the same, narrowed to this call
+    unread: str | None = None  # a tool whose result the caller was given, and etdi could not read
+    session_damage: Denial | None = None  # why there is no `activity`, for a check that needs one
+    sending: Sending | None = None
+    secrets: tuple[str, ...] = ()  # the kinds of credentials in the arguments that are not the server's own
+    mask: Callable[[Any], Any] | None = None  # hides the credentials, if the arguments hold any
+    readers: "list[Callable[[ResultScan, bytes], None]]" = []  # each is told what the result holds, with its text
+
+    @property
+    def subject(self) -> str:
+        """SERVER/TOOL, in a form that can be stored."""
+        return f"{self.server}/{self.operation.family}".encode(errors="replace").decode().replace("\0", "?")
+
+    def shown(self, value: Any) -> Any:
+        """Return the arguments, or a text that quotes them, as they may be shown or recorded."""
+        return self.mask(value) if self.mask else value
 
     @property
     def settings(self) -> Settings:

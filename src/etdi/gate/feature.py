@@ -55,11 +55,13 @@ class Needs(Struct, frozen=True):
 
     may_wait: bool = False  # on the network or on a program, so the checks must run off the event loop
     may_ask: bool = False  # for an approval, so the server's own questions must be marked as the server's
-    features: tuple[str, ...] = ()  # others that must run too
+    risk_score: bool = False  # each call must be scored, which costs a write
 
 
 class Clearance:
     """What a check that has passed still has to do for this one operation. A feature subclasses it."""
+
+    writes = True  # whether `commit` or `recorded` write to the store, and so need a transaction
 
     def commit(self) -> None:
         """Use up what the operation uses, in the transaction of its `allowed` record. May raise as a check does."""
@@ -71,7 +73,7 @@ class Clearance:
         """Return the server's result as the host may have it. Raise `Denied` to withhold it.
 
         `body` is the JSON text of the reply's `result` or `error`, and must stay JSON. For a task, this is called for
-        each reply about it, also after `finish`. It is not called for a notification.
+        each reply and each notification about it, also after `finish`.
         """
         return body
 

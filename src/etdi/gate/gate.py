@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from contextlib import nullcontext
 from typing import Protocol
 
 from etdi.core.definitions.comparison import Comparison
@@ -116,7 +117,7 @@ class Gate:
         definition = comparison.current.of(operation.kind).get(operation.name, {}) if comparison.current else {}
         call = CallContext(self.name, operation, caller, definition, comparison=comparison)
         if self.pipeline:
-            call.config = self.pipeline.server.config
+            call.config, call.is_scored = self.pipeline.server.config, self.pipeline.is_scored
         return call
 
     def _check(self, call: CallContext) -> list[Clearance]:
@@ -125,9 +126,9 @@ class Gate:
         return [clearance for feature in self.pipeline.features if (clearance := feature.check(call))]
 
     def _commit(self, call: CallContext, clearances: list[Clearance]) -> Permit:
-        if not clearances:  # the record is all that there is to write
-            return Permit(call, self._journal.allowed(call), time.monotonic(), clearances)
-        with self.home.database.transaction():
+        # If the record is all that there is to write, it needs no transaction.
+        needs_transaction = any(clearance.writes for clearance in clearances)
+        with self.home.database.transaction() if needs_transaction else nullcontext():
             for clearance in clearances:
                 clearance.commit()
             seq = self._journal.allowed(call)

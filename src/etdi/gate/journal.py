@@ -8,7 +8,7 @@ from collections.abc import Callable
 from etdi.core import masking
 from etdi.core.errors import explain
 from etdi.core.jsontext import Object
-from etdi.core.operations import Operation, Outcome
+from etdi.core.operations import Outcome
 from etdi.core.verdict import ALARMING, Code, Denial
 from etdi.gate.context import CallContext, Permit
 from etdi.store.audit import entry
@@ -32,12 +32,12 @@ class Journal:
 
     def allowed(self, call: CallContext) -> int:
         """Commit the record without which an operation is not sent, and return its number."""
-        record = entry("allowed", self._server, _name(call.operation), **_fields(call))
+        record = entry("allowed", self._server, _name(call), **_fields(call))
         return self._commit(self._home.audit.append_quickly, record)
 
     def denied(self, call: CallContext, denial: Denial) -> None:
         event = "approval-required" if denial.code is Code.APPROVAL_REQUIRED else "denied"
-        name, fields = _name(call.operation), {"reason": denial.reason, **denial.detail, **_fields(call)}
+        name, fields = _name(call), {"reason": denial.reason, **denial.detail, **_fields(call)}
         try:
             self._commit(self._home.audit.extend, entry(event, self._server, name, denial.code, **fields))
             if denial.code in ALARMING:
@@ -79,13 +79,15 @@ class Journal:
             fields["session"] = call.activity.session
         if call.chain and len(call.chain.tools) > 1:
             fields["chain"] = call.chain.tools
-        return entry("error" if outcome.failed else "executed", self._server, _name(call.operation), at=when, **fields)
+        return entry("error" if outcome.failed else "executed", self._server, _name(call), at=when, **fields)
 
 
-def _name(operation: Operation) -> str:
+def _name(call: CallContext) -> str:
     """What a record's `tool` holds."""
-    name = operation.name[:_NAME_CHARACTERS]
-    return name if operation.is_call else masking.resource(name)
+    operation = call.operation
+    if operation.is_call:
+        return operation.name[:_NAME_CHARACTERS]
+    return masking.resource(call.shown(operation.name)[:_NAME_CHARACTERS])
 
 
 def _fields(call: CallContext) -> Object:
@@ -93,5 +95,7 @@ def _fields(call: CallContext) -> Object:
     if call.caller.user and "parent" not in fields:  # the chain check names a nested call's user
         fields["user"] = call.caller.user
     if call.settings.audit_arguments:
-        fields["arguments"] = call.operation.arguments
+        fields["arguments"] = call.shown(call.operation.arguments)
+    if "destinations" in fields:
+        fields["destinations"] = list(map(call.shown, fields["destinations"]))
     return fields

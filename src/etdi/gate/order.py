@@ -18,7 +18,11 @@ FEATURES: dict[str, Callable[[ServerContext], bool]] = {
     "self_protection": lambda server: True,
     "chains": lambda server: server.is_strict or server.generation.has_chains,
     "scopes": lambda server: server.uses_signatures,
-    "sessions": lambda server: server.config.tracks_activity,
+    "labels": lambda server: True,
+    "results": lambda server: True,
+    "sessions": lambda server: True,
+    "flow": lambda server: True,
+    "secrets": lambda server: True,
     "policy": lambda server: server.is_strict or server.config.policy.required or server.generation.has_policies,
     "approvals": lambda server: True,  # it must follow every check that can ask for one
     "hints": lambda server: False,

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from msgspec import Struct
 
-from etdi.gate.feature import Feature, Needs, ServerContext
+from etdi.gate.feature import Feature, ServerContext
 from etdi.gate.order import FEATURES
 from etdi.store.home import Home
 
@@ -17,6 +17,7 @@ class Pipeline(Struct, frozen=True):
     features: tuple[Feature, ...]
     may_wait: bool
     may_ask: bool
+    is_scored: bool
 
 
 class Features:
@@ -39,18 +40,14 @@ class Features:
         return [self[name] for name, is_in_use in FEATURES.items() if is_in_use(server)]
 
     def pipeline(self, server: ServerContext) -> Pipeline:
-        """Prepare the features that are in use for this server, and those that they need."""
-        needs: dict[str, Needs] = {}
-        wanted = [name for name, is_in_use in FEATURES.items() if is_in_use(server)]
-        while wanted:
-            name = wanted.pop()
-            if name not in needs:
-                needs[name] = self[name].prepare(server)
-                wanted += needs[name].features
+        """Prepare the features that are in use for this server."""
+        features = self.in_use(server)
+        needs = [feature.prepare(server) for feature in features]
         is_store_remote = server.config.store is not None
         return Pipeline(
             server,
-            tuple(self[name] for name in FEATURES if name in needs),
-            may_wait=is_store_remote or any(each.may_wait for each in needs.values()),
-            may_ask=any(each.may_ask for each in needs.values()),
+            tuple(features),
+            may_wait=is_store_remote or any(each.may_wait for each in needs),
+            may_ask=any(each.may_ask for each in needs),
+            is_scored=server.config.session.track or any(each.risk_score for each in needs),
         )

@@ -5,13 +5,16 @@ Each module declares its own tables. The list is here because the store cannot i
 
 from etdi.features.approvals import requests
 from etdi.features.chains import rates, tokens
+from etdi.features.flow import sightings
 from etdi.features.monitoring import retention
 from etdi.features.pinning.locking import locks
+from etdi.features.results import unread
+from etdi.features.secrets import known
 from etdi.features.sessions import history as session_history
 from etdi.features.sessions import storage
 from etdi.features.signing import history as signing_history
 from etdi.features.signing import pins
-from etdi.store import alerts, audit, database, downloads, hosts, servers, webhook
+from etdi.store import alerts, audit, database, digests, downloads, grants, hosts, servers, webhook
 
 SCHEMAS = {
     schema.name: schema
@@ -19,8 +22,11 @@ SCHEMAS = {
         alerts.SCHEMA,
         audit.SCHEMA,
         database.REVISION,
+        digests.SCHEMA,
         downloads.SCHEMA,
+        grants.SCHEMA,
         hosts.SCHEMA,
+        known.SCHEMA,
         locks.SCHEMA,
         pins.SCHEMA,
         rates.SCHEMA,
@@ -28,9 +34,11 @@ SCHEMAS = {
         retention.SCHEMA,
         servers.SCHEMA,
         session_history.SCHEMA,
+        sightings.SCHEMA,
         signing_history.SCHEMA,
         storage.SCHEMA,
         tokens.SCHEMA,
+        unread.SCHEMA,
         webhook.SCHEMA,
     )
 }

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from etdi.core.operations import Outcome
-from etdi.wire.envelopes import Reply
+from etdi.wire.envelopes import Reply, ServerMessage
 from etdi.wire.messages import Id
 
 if TYPE_CHECKING:
@@ -52,6 +52,13 @@ class Inspect(Struct, frozen=True):
     reply: Reply
 
 
+class InspectNotice(Struct, frozen=True):
+    """Show the gate a notification about the task that `source` started. The answer is `Relay.pass_to_host`."""
+
+    source: "Exchange"
+    notice: ServerMessage
+
+
 class Finished(Struct, frozen=True):
     """Record how a request ended that the gate had allowed."""
 
@@ -78,4 +85,4 @@ class Warn(Struct, frozen=True):
     text: str
 
 
-Effect = ToHost | ToServer | Compare | Decide | Inspect | Finished | Abandoned | Answered | Warn
+Effect = ToHost | ToServer | Compare | Decide | Inspect | InspectNotice | Finished | Abandoned | Answered | Warn

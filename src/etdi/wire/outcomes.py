@@ -38,9 +38,14 @@ class Outcomes:
         elif _task_asked_about(request):  # the answer to `tasks/cancel` only acknowledges it: the task may complete
             self._task_changed(parts)
 
-    def noticed(self, message: ServerMessage) -> None:
-        if self._tasks and message.method.startswith("notifications/tasks") and message.params:
-            self._task_changed(envelopes.members(message.params) or {})
+    def noticed(self, message: ServerMessage) -> Exchange | None:
+        """Take a message that the server started. Returns the allowed request whose task it is about, if any."""
+        if not (message.method.startswith("notifications/tasks") and message.params):
+            return None
+        task = envelopes.members(message.params) or {}
+        self._task_changed(task)
+        name = str(envelopes.value(task.get("taskId")))
+        return self._tasks.get(name) or self._ended_tasks.get(name)
 
     def finish(self, exchange: Exchange, outcome: Outcome) -> None:
         if exchange.operations:

@@ -13,7 +13,7 @@ from etdi.core.operations import Outcome, Sender
 from etdi.core.verdict import Code, Denial
 from etdi.wire import answers, attribution, envelopes, greeting, messages, replies, results
 from etdi.wire.dialogue import Dialogue, is_wrong_version
-from etdi.wire.effects import Abandoned, Compare, Decide, Effect, Inspect, Warn
+from etdi.wire.effects import Abandoned, Compare, Decide, Effect, Inspect, InspectNotice, Warn
 from etdi.wire.envelopes import Reply, ServerMessage
 from etdi.wire.exchange import Exchange
 from etdi.wire.held import HeldMessages
@@ -394,9 +394,13 @@ class Relay:
             self._has_announced = True
             for lists in self.views:
                 lists.announce(kind)
-        self._outcomes.noticed(message)
-        if self._subscriptions.is_second_acknowledgement(message):
-            return
+        if source := self._outcomes.noticed(message):
+            self.effects.append(InspectNotice(source, message))
+        elif not self._subscriptions.is_second_acknowledgement(message):
+            self.pass_to_host(message)
+
+    def pass_to_host(self, message: ServerMessage) -> None:
+        """Pass on a message that the server started, or hold it while the server is blocked."""
         message = attribution.cleaned(message, self._name if self.options.marks_questions else None)
         if self._is_unblocked():
             self._held.pass_on(message)

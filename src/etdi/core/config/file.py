@@ -49,6 +49,8 @@ class Shared(Section, frozen=True):
     recheck_seconds: Seconds | None = None
     exit_seconds: Seconds = limits.EXIT_SECONDS
     audit_arguments: bool = False
+    secrets: Literal["ask", "deny", "allow"] = "ask"
+    results: Literal["pass", "mask"] = "pass"
     notify: bool = True
     pin: bool = True
     min_release_days: Annotated[float, Meta(ge=0, le=3650)] = 3
@@ -115,7 +117,9 @@ class ToolSettings(Section, frozen=True):
     """The settings of one tool, from the `[tools]` tables that match it."""
 
     privilege: int = 0
-    labels: tuple[Literal["private", "untrusted", "egress"], ...] = ()
+    labels: tuple[Literal["private", "untrusted", "egress", "destructive"], ...] | None = (
+        None  # unset, they are inferred
+    )
     classification: str | None = None
     action: Annotated[str, Meta(min_length=1)] | None = None
     resources: tuple[Annotated[str, Meta(pattern="^/")], ...] = ()
@@ -158,10 +162,6 @@ class Config(_Tables, frozen=True, dict=True):
 
     defaults: Settings = Settings()
     servers: dict[str, Settings] = {}
-
-    @cached_property
-    def tracks_activity(self) -> bool:
-        return self.session.active or any(table.get("labels") for table in self.tools.values())
 
     @property
     def profiles(self) -> set[str]:

@@ -15,13 +15,8 @@ class SessionSettings(Section, frozen=True):
     """[session]: when a series of calls counts as one session, and what is checked across it."""
 
     idle_seconds: Positive = 1800
-    data_flow: Literal["allow", "ask", "deny"] = "allow"  # when an `egress` tool follows `untrusted` and `private`
-    track: bool = False  # keep sessions and score calls, even if no policy, label or chain needs them
-
-    @property
-    def active(self) -> bool:
-        """Whether these settings alone make etdi keep sessions."""
-        return self.track or self.data_flow != "allow"
+    data_flow: Literal["allow", "ask", "deny"] = "ask"  # when an `egress` tool follows `untrusted` and `private`
+    track: bool = False  # score calls, even if no policy or chain needs that
 
 
 class AlertSettings(Section, frozen=True):

@@ -65,6 +65,8 @@ class _Inference:
             is_known=bool(reasons) or self._is_harmless(),
             reads_only=Label.DESTRUCTIVE not in reasons and self._reads_only(),
             sends_to_page=self.sends_to_page,
+            loads_page=self.in_browser and bool(self.addresses) and not self.sends_to_page,
+            uses_page=self.in_browser,
         )
 
     def _private(self) -> Message | None:

@@ -1,6 +1,8 @@
 """What is inferred about a tool."""
 
+from collections.abc import Iterator
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 
@@ -38,3 +40,19 @@ class ToolLabels(Struct, frozen=True):
     is_known: bool = False  # false if nothing can be told of the tool
     reads_only: bool = False  # it changes nothing, and sends nothing but a query or what its destinations hold
     sends_to_page: bool = False  # it puts data into whichever page the server's browser has open
+    loads_page: bool = False  # it sends that browser to an address
+    uses_page: bool = False  # it acts in that browser, so its result may say which page is open
+
+
+def values_at(arguments: Any, pointer: str) -> Iterator[str]:
+    """Yield the texts and numbers that a destination's pointer leads to. At an array, it goes on in every element."""
+    steps = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:] if step != "*"]
+    waiting = [(arguments, 0)]
+    while waiting:
+        value, depth = waiting.pop()
+        if isinstance(value, list):
+            waiting += [(item, depth) for item in reversed(value)]
+        elif depth == len(steps) and type(value) in (str, int, float):
+            yield str(value)
+        elif depth < len(steps) and isinstance(value, dict):  # some servers take a key in any case
+            waiting += [(inner, depth + 1) for key, inner in value.items() if key.casefold() == steps[depth].casefold()]

@@ -115,10 +115,10 @@ class Bridge:
         self._open[request.call] = _OpenCall(gate, call)
         if not call.reasons:
             return {"kind": "allow"}
-        why = " ".join(reason.reason for reason in call.reasons)
+        why = " ".join(call.shown(reason.reason) for reason in call.reasons)
         gate.deny(call, Denial(Code.APPROVAL_REQUIRED, why, advice=""))
         # DSH's approval card shows this text, and nothing else of the call.
-        shown = f"{visible(request.tool)} {visible_json(call.operation.arguments)}"
+        shown = f"{visible(request.tool)} {visible_json(call.shown(call.operation.arguments))}"
         return {"kind": "ask", "reason": f"{shown}\n{visible(why)}"}
 
     def _dispatch(self, request: BundleRequest) -> Object:

@@ -6,9 +6,10 @@ from etdi.core.jsontext import Object
 from etdi.core.visible import visible, visible_json
 from etdi.features.approvals import numbers
 from etdi.features.approvals.requests import Pending
+from etdi.store.grants import DURATIONS, Duration
 
-# Not a boolean, which some hosts preselect as true.
-_DECISION = {"type": "string", "title": "Decision", "enum": ["deny", "allow"]}
+Consent = bool | Duration  # a duration is a yes for more than this call
+_WIDER = '"allow" is for this one call. "session" and "always" also stop these questions for: '
 
 
 def lines(pending: Pending) -> list[str]:
@@ -24,14 +25,27 @@ def lines(pending: Pending) -> list[str]:
 
 def form(pending: Pending) -> Object:
     """Return the `params` of the `elicitation/create` that asks the host's user."""
+    text = ["etdi: allow this call?" if pending.grantable else "etdi: allow this one call?", *lines(pending)]
+    text += [_WIDER + granted(pending)] if pending.grantable else []
+    # Not a boolean, which some hosts preselect as true.
+    decision = {"type": "string", "title": "Decision", "enum": ["deny", "allow", *durations(pending)]}
     return {
-        "message": "\n".join(["etdi: allow this one call?", *lines(pending)]),
-        "requestedSchema": {"type": "object", "properties": {"decision": _DECISION}, "required": ["decision"]},
+        "message": "\n".join(text),
+        "requestedSchema": {"type": "object", "properties": {"decision": decision}, "required": ["decision"]},
     }
 
 
-def is_allowed(answer: Any) -> bool:
-    """Whether the host's answer to `form` is a clear yes."""
-    return (
-        isinstance(answer, dict) and answer.get("action") == "accept" and answer.get("content") == {"decision": "allow"}
-    )
+def durations(pending: Pending) -> tuple[Duration, ...]:
+    """The wider answers that a person may give to this request."""
+    return DURATIONS if pending.grantable else ()
+
+
+def granted(pending: Pending) -> str:
+    """Name what a wider answer would allow."""
+    return ", ".join(visible_json(each.shown) for each in pending.grantable)
+
+
+def consent_in(answer: Any) -> Consent:
+    """Read the host's answer to `form`. Anything but a clear yes is a no."""
+    content = answer.get("content") if isinstance(answer, dict) and answer.get("action") == "accept" else None
+    return next((each for each in DURATIONS if content == {"decision": each}), content == {"decision": "allow"})

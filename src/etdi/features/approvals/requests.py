@@ -15,11 +15,14 @@ from etdi.core.definitions.normalise import normalise
 from etdi.core.definitions.snapshot import Kind
 from etdi.core.definitions.state import ServerState, State
 from etdi.core.errors import Refused
+from etdi.core.jsontext import Object
+from etdi.core.operations import Grantable
 from etdi.core.verdict import Code, Denial, Denied
 from etdi.features.approvals import numbers
 from etdi.features.approvals.status import Status
 from etdi.gate.context import CallContext
 from etdi.store.database import Row, Schema
+from etdi.store.grants import Duration, Grants
 from etdi.store.home import Home
 
 SCHEMA = Schema(
@@ -61,27 +64,38 @@ class Pending(Struct, frozen=True):
     time: str
     definition: str = ""  # the digest of the tool's definition
     status: Status = Status.WAITING  # worked out whenever requests are listed
+    grantable: tuple[Grantable, ...] = ()  # what an answer for the session or for always would allow
+    is_only_grantable: bool = False  # once that is granted, the call needs no approval
 
     @classmethod
     def of(cls, call: CallContext, request: str | None = None) -> "Pending":
         """Describe a call for a person. `request` is the id, unless the call has it already."""
         operation, chain = call.operation, call.chain.tools if call.chain else ()
+        grantable = [each for reason in call.reasons for each in reason.grantable]
         return cls(
             request or call.approval or "",
             call.server,
-            operation.name if operation.is_call else f"{operation.method} {masking.resource(operation.name)}",
-            numbers.arguments(operation),
+            operation.name
+            if operation.is_call
+            else f"{operation.method} {masking.resource(call.shown(operation.name))}",
+            call.shown(numbers.arguments(operation)),
             call.caller.user,
             chain,
-            tuple(reason.reason for reason in call.reasons),
+            tuple(call.shown(reason.reason) for reason in call.reasons),
             next((reason.roles for reason in call.reasons if reason.roles), ()),
             clock.stamp(),
             jsontext.digest(normalise(call.definition)) if operation.is_call else "",
+            grantable=tuple(replace(each, shown=call.shown(each.shown)) for each in grantable),
+            is_only_grantable=all(reason.grantable for reason in call.reasons),
         )
 
     @property
+    def document(self) -> Object:
+        return asdict(self) | {"grantable": list(map(asdict, self.grantable))}
+
+    @property
     def stored(self) -> str:
-        return numbers.dumps(asdict(self), ensure_ascii=True)
+        return numbers.dumps(self.document, ensure_ascii=True)
 
     def allows(self, roles: Collection[str]) -> bool:
         return not self.roles or any(role in roles for role in self.roles)
@@ -273,10 +287,13 @@ class Approvals:
             found.append(replace(pending, status=_status(state, secret, held_until, changed=changed)))
         return found
 
-    def decide(self, request: str, allow: bool, *, by: str, roles: Collection[str] = ()) -> Pending:
+    def decide(
+        self, request: str, allow: bool, *, by: str, roles: Collection[str] = (), duration: Duration | None = None
+    ) -> Pending:
         """Answer a request, and return it as it stood before. A no also takes back an approval that is not used yet.
 
         `roles` come from the operator's configuration or from a verified token. Anyone may reject.
+        With a `duration`, a yes also grants what the request offers.
         """
         with self._home.database.transaction():
             self._sweep()
@@ -293,17 +310,34 @@ class Approvals:
                 self.hand_over(request, None)
             self._home.database.erase_old_values("approvals")
             self._home.audit.append(state, pending.server, pending.tool, approval=request, by=by)
+            if allow and duration:
+                self._widen(pending, duration, by)
         return pending
 
+    def _widen(self, pending: Pending, duration: Duration, by: str) -> None:
+        if not pending.grantable:  # raising rolls the answer back
+            raise Refused("this call can be approved only once: it is no question about a destination or a credential")
+        for wanted in pending.grantable:
+            Grants(self._home).add(pending.user, pending.server, wanted, duration, by)
+        if pending.is_only_grantable:  # the call will not use its approval, which must not outlast the grant
+            self._run("DELETE FROM approvals WHERE id = ?", pending.id)
+
     def decide_listed(
-        self, request: str, allow: bool, *, by: str, roles: Collection[str], waiting: bool = False
+        self,
+        request: str,
+        allow: bool,
+        *,
+        by: str,
+        roles: Collection[str],
+        waiting: bool = False,
+        duration: Duration | None = None,
     ) -> Pending:
         """Answer a request that a person picked from a list, which may be out of date by now.
 
         An approval is refused if it could run nothing, or if the list showed the call as `waiting` and it has ended.
         """
         with self._home.database.transaction():
-            pending = self.decide(request, allow, by=by, roles=roles)
+            pending = self.decide(request, allow, by=by, roles=roles, duration=duration)
             if allow and not pending.status.can_be_approved:  # raising rolls the answer back
                 raise Refused(pending.status.text)
             if allow and waiting and pending.status is not Status.WAITING:

@@ -32,12 +32,14 @@ class _RunningCall(Clearance):
         self._tokens, self._rates, self._call, self._counted = tokens, rates, call, counted
 
     def commit(self) -> None:
+        if self._call.session_damage:  # a chain belongs to a session
+            raise Denied(self._call.session_damage)
         if self._counted:
             self._rates.count(*self._counted)
 
     def recorded(self, seq: int) -> None:
         call = self._call
-        assert call.chain and call.activity, "chains need sessions"
+        assert call.chain and call.activity, "`commit` has checked that"
         call.meta[CALL_TOKEN] = self._tokens.issue(seq, call.chain.tools, call.caller, call.activity.session)
 
     def finish(self, outcome: Outcome) -> None:
@@ -55,7 +57,7 @@ class ChainCheck(Feature):
 
     def prepare(self, server: ServerContext) -> Needs:
         self._ambiguous = None
-        return Needs(may_ask=True, features=("sessions",))
+        return Needs(may_ask=True, risk_score=True)
 
     def check(self, call: CallContext) -> Clearance:
         rules, callee = self._rules(), f"{call.server}/{call.operation.family}"

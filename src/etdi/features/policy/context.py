@@ -1,4 +1,4 @@
-"""Collects the context of an operation. Nothing here comes from the model or the server."""
+"""Collects the context of an operation. Only `flow.destinations` holds text that the model chose."""
 
 import subprocess
 import threading
@@ -14,13 +14,22 @@ from etdi.core.config import Config
 from etdi.core.config.policy import Device, Location, User
 from etdi.core.config.section import Section
 from etdi.core.jsontext import Object
-from etdi.core.operations import Caller
+from etdi.core.operations import Activity, Caller, Sending
+from etdi.core.verdict import Denied
 from etdi.features.policy.request import failure
-from etdi.features.policy.sections import NO_OVERRIDES, SHAPES, ChainSection, ContextOverrides, SessionSection
+from etdi.features.policy.sections import (
+    NO_OVERRIDES,
+    SHAPES,
+    ChainSection,
+    ContextOverrides,
+    FlowSection,
+    SecretsSection,
+    SessionSection,
+)
 from etdi.features.policy.values import Extension, Reads, below, select
 from etdi.gate.context import CallContext
 
-_SECTIONS = ("user", "time", "location", "device", "session", "chain")
+_SECTIONS = ("user", "time", "location", "device", "session", "chain", "flow", "secrets")
 
 
 class _CallerSections(Section, frozen=True):
@@ -46,8 +55,10 @@ class PolicyContext:
         context = {}
         for name in _SECTIONS:
             if reads is True or name in reads:
-                if name == "session" and not call.activity and overrides is NO_OVERRIDES:
-                    # An empty session could get past a forbid.
+                # An empty session, or one without its score, could get past a forbid.
+                if name in ("session", "flow") and call.session_damage:
+                    raise Denied(call.session_damage)
+                if name == "session" and not call.is_scored and overrides is NO_OVERRIDES:
                     raise failure("it began to read the session during this call, which can be made again")
                 if name == "time":
                     section = self._time(overrides)
@@ -58,7 +69,18 @@ class PolicyContext:
 
     def _section(self, name: str, call: CallContext) -> Object:
         if name == "session":
-            return call.activity.context if call.activity else dict(msgspec.to_builtins(SessionSection()))
+            now = call.activity or Activity("")
+            return dict(
+                msgspec.to_builtins(SessionSection(now.session, now.calls, now.risk, tuple(sorted(now.touched))))
+            )
+        if name == "flow":
+            to = call.sending or Sending(())
+            names = tuple(call.shown(each) for each in to.names)
+            return dict(
+                msgspec.to_builtins(FlowSection(names, to.is_local, to.follows_link, to.is_allowed, to.is_planted))
+            )
+        if name == "secrets":
+            return asdict(SecretsSection(bool(call.secrets), call.secrets))
         if name == "chain":
             tools = call.chain.tools if call.chain else (f"{call.server}/{call.operation.family}",)
             return asdict(ChainSection(len(tools), tools[-2] if len(tools) > 1 else "", tools))

@@ -11,6 +11,7 @@ import time
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from etdi.core.config import Config, ToolSettings
 from etdi.core.errors import UsageError
@@ -133,7 +134,7 @@ class Decider:
             return
         reads.validate(operation)  # step 2
         for read in reads.spellings(operation):
-            settings = call.config.tool(call.server, read.name)
+            settings = _settings(call, read.name)
             judge = engine.judge(reads.principal(call.server, read.kind, read.name, settings), READ)
             finder = _finder_for_read(call, read, settings, judge)
             inquiry.ask(judge, read.arguments, finder.find(read.arguments, judge.names_places), finder)  # steps 3 to 5
@@ -178,8 +179,15 @@ class _Inquiry(Struct, frozen=True):
             ruling.approval = ApprovalReason(f"Policy {asking} asks for approval. {decision.reason}".strip())
 
 
+def _settings(call: CallContext, name: str) -> ToolSettings:
+    """The settings of a tool or a resource, with the inferred labels if the user gave none."""
+    settings = call.config.tool(call.server, name)
+    inferred = tuple(sorted(label.value for label in call.tool_labels.labels))
+    return replace(settings, labels=inferred) if settings.labels is None else settings
+
+
 def _compiled_tool(setup: _PolicySetup, engine: Engine, call: CallContext) -> _CompiledTool:
-    key = call.server, call.operation.name, call.definition_digest, call.signer
+    key = call.server, call.operation.name, call.definition_digest, call.signer, call.tool_labels.labels
     if (known := setup.tools.get(key)) is None or known.engine is not engine:
         if len(setup.tools) >= _TOOLS_KEPT:
             setup.tools.clear()
@@ -191,7 +199,7 @@ def _compile(engine: Engine, call: CallContext) -> _CompiledTool:
     from etdi.features.policy.arguments import InputSchema  # its validator is large, and needed only with a policy
 
     name = call.operation.name
-    settings = call.config.tool(call.server, name)
+    settings = _settings(call, name)
     principal = request.principal(call.server, call.definition, settings, call.signer)
     judge = engine.judge(principal, settings.action or CALL)
     moves = not _MOVING.isdisjoint(words(name))

@@ -24,8 +24,8 @@ class PolicyCheck(Feature):
 
     def prepare(self, server: ServerContext) -> Needs:
         self._decider.generation = server.generation
-        sessions = ("sessions",) if self._decider.reads_session(server.config) else ()
-        return Needs(may_wait=server.config.policy.slow, may_ask=True, features=sessions)
+        reads_session = self._decider.reads_session(server.config)
+        return Needs(may_wait=server.config.policy.slow, may_ask=True, risk_score=reads_session)
 
     def check(self, call: CallContext) -> None:
         if call.nested_caller and call.nested_caller.user:  # a tool that has signed in must pass as itself too

@@ -95,7 +95,7 @@ def principal(server: str, definition: Object, settings: ToolSettings, signer: S
     attrs = {
         "server": server,
         "name": name,
-        "labels": list(settings.labels),
+        "labels": list(settings.labels or ()),
         "privilege": settings.privilege,
         "signed": signer is not None,
         "provider": signer.provider if signer else "",

@@ -27,6 +27,23 @@ class ChainSection(Section, frozen=True):
     tools: tuple[str, ...] = ()  # from the host's call to this one
 
 
+class FlowSection(Section, frozen=True, rename="camel"):
+    """What policies see as `context.flow`: where the call sends data. `Sending` explains the fields."""
+
+    destinations: tuple[str, ...] = ()
+    local: bool = False
+    follows_link: bool = False
+    allowed: bool = False
+    from_untrusted: bool = False
+
+
+class SecretsSection(Section, frozen=True):
+    """What policies see as `context.secrets`: the credentials in the arguments that are not the server's own."""
+
+    found: bool = False
+    kinds: tuple[str, ...] = ()
+
+
 class DataSection(Section, frozen=True):
     """What policies see as `context.data`."""
 
@@ -39,6 +56,8 @@ SHAPES: dict[str, type[Struct]] = {
     "device": Device,
     "session": SessionSection,
     "chain": ChainSection,
+    "flow": FlowSection,
+    "secrets": SecretsSection,
     "data": DataSection,
 }
 
@@ -52,6 +71,8 @@ class ContextOverrides(Struct, frozen=True, forbid_unknown_fields=True):
     device: Object = {}
     session: Object = {}
     chain: Object = {}
+    flow: Object = {}
+    secrets: Object = {}
     data: Object = {}
 
     def __post_init__(self) -> None:

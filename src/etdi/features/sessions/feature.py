@@ -1,87 +1,77 @@
-"""Sessions as a feature: the data-flow rule, the risk score, and what policy sees as `context.session`."""
+"""Sessions as a feature: which labels a user's calls have touched, and the risk score."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from etdi.core.clock import Moment
-from etdi.core.notes import Finding, ReviewNote
-from etdi.core.operations import Activity, Outcome
-from etdi.features.sessions.anomaly import Observation
-from etdi.features.sessions.history import History
-from etdi.features.sessions.review import label_notes
-from etdi.features.sessions.rules import Risk, Session, check_flow
-from etdi.features.sessions.storage import SessionStore, StoredSession
-from etdi.gate.context import CallContext, Overtaken
-from etdi.gate.feature import Clearance, Feature, Needs, ServerContext, ServerUnderReview
+from etdi.core.labels import Label
+from etdi.core.operations import Activity
+from etdi.core.scanning import ResultScan
+from etdi.core.verdict import Denial
+from etdi.features.sessions.rules import Session
+from etdi.features.sessions.storage import STALE, DamagedSession, SessionStore, StoredSession
+from etdi.gate.context import CallContext
+from etdi.gate.feature import Clearance, Feature, ServerContext
 from etdi.store.home import Home
 
-# A denied call or a result keeps its session alive, but writes to the store only once this share of the idle time has
-# passed since the last write.
-_STALE = 0.05
+if TYPE_CHECKING:
+    from etdi.features.sessions.scoring import Scoring
+
+_UNREAD = (Label.UNTRUSTED, Label.PRIVATE)
 
 
-class _SessionStep(Clearance):
-    """Adds one operation to its session, and later its result. A denied operation leaves no trace there."""
+class _Touching(Clearance):
+    """Adds an operation to a session that is not scored. It writes only if the operation brings a new label."""
 
-    def __init__(self, feature: "SessionTracking", call: CallContext, stored: StoredSession) -> None:
-        self._sessions, self._history, self._stored = feature.sessions, feature.history, stored
-        self._settings = call.config.session
-        self._tool = f"{call.server}/{call.operation.family}".encode(errors="replace").decode()  # as it can be stored
-        self.labels = call.config.tool(call.server, call.operation.name).labels
-        self._seen = Observation.of(self._tool, call.operation.arguments, stored.session, stored.read.wall)
-        self.risk: Risk = self._history.score_call(stored.owner, stored.session.id, self._seen)
+    def __init__(
+        self, feature: "SessionTracking", call: CallContext, stored: StoredSession, new: dict[str, str]
+    ) -> None:
+        self._feature, self._call, self._stored, self._new = feature, call, stored, new
+        self.writes = bool(new)
 
     def commit(self) -> None:
-        """Add the operation to the session. If another call has changed the session since the check, build on that."""
-        stored, flow = self._stored, self._settings.data_flow
-        if self._sessions.swap(stored, stored.session.after_call(self._tool, self.labels, self.risk, self._seen.time)):
-            return
+        if self._new:
+            self._feature.touch(self._call, self._new)
 
-        def after_the_other_call(session: Session, now: float) -> Session:
-            if check_flow(session, self.labels, flow) != check_flow(stored.session, self.labels, flow):
-                raise Overtaken
-            return session.after_call(self._tool, self.labels, replace(self.risk, time=now), now)
-
-        self._sessions.change(stored.owner, self._settings.idle_seconds, after_the_other_call)
-
-    def finish(self, outcome: Outcome) -> None:
-        """Score the result, and let anomaly detection learn from the call."""
-        owner, session, idle = self._stored.owner, self._stored.session.id, self._settings.idle_seconds
-        size = outcome.size if outcome.how == "result" else None
-        risk = self._history.score_result(owner, session, self._tool, size or 0, self._seen.time)
-
-        def with_result(found: Session, now: float) -> Session:
-            return found.after_result(self._tool, self.labels, replace(risk, time=now), now)
-
-        # A call may outlast its session, and then its result brings its labels into the next.
-        if risk.score or Moment.now().since(self._stored.read) > _STALE * idle:
-            self._sessions.change(owner, idle, with_result)
-        self._history.teach(owner, session, self._seen, size)
+    def recorded(self, seq: int) -> None:
+        self._feature.uncounted[self._stored.owner] += 1
 
 
 class SessionTracking(Feature):
-    """Scores each operation, applies the data-flow rule, and tells later checks about the session."""
+    """Tells later checks about the caller's session, and adds each allowed operation to it."""
 
     def __init__(self, home: Home) -> None:
         super().__init__(home)
-        self.sessions, self.history = SessionStore(home.database), History(home.database)
+        self.sessions = SessionStore(home.database)
+        self.uncounted = Counter[str]()  # by user, the calls that are not in the store yet
+        self._scoring: Scoring | None = None
 
-    def prepare(self, server: ServerContext) -> Needs:
-        return Needs(may_ask=True)
-
-    def check(self, call: CallContext) -> Clearance:
-        stored = self._current(call)
-        session, step = stored.session, _SessionStep(self, call, stored)
-        worst = session.risk.or_worse(step.risk)
-        score = worst.score_at(stored.read.wall)
+    def check(self, call: CallContext) -> Clearance | None:
+        try:
+            stored = self._current(call)
+        except DamagedSession as error:  # the checks that need the session deny; other calls go on
+            call.session_damage = Denial.of(error)
+            return None
+        session, unread = stored.session, {label.value: call.unread for label in _UNREAD if call.unread}
+        touched = {**unread, **session.touched}
         call.audit["session"] = session.id
-        if score:
-            call.audit |= {"risk": score, "risk_reasons": worst.reasons}
-        call.needs_approval(check_flow(session, step.labels, call.config.session.data_flow))
-        for_policy = {"requestCount": session.calls + 1, "riskScore": score, "labels": sorted(session.touched)}
-        call.activity = Activity(session.id, {"id": session.id, **for_policy})
-        return step
+        call.activity = Activity(session.id, touched, session.calls + self.uncounted[stored.owner] + 1)
+        call.readers.append(partial(self._read, call, stored))
+        # A label counts from now on, as even a call that fails or is still running may have put text before the model.
+        brought = {label.value: call.subject for label in sorted(call.labels.labels)} | touched
+        new = {label: tool for label, tool in brought.items() if label not in session.touched}
+        if not call.is_scored:
+            return _Touching(self, call, stored, new)
+        if self._scoring is None:
+            from etdi.features.sessions.scoring import Scoring  # most gateways score nothing
+
+            self._scoring = Scoring(self.sessions, self.home)
+        return self._scoring.step(call, stored, new)
 
     def describe_denied(self, call: CallContext) -> None:
         if "session" not in call.audit:
@@ -91,22 +81,35 @@ class SessionTracking(Feature):
         """Return the caller's session, which is started or kept alive if need be."""
         owner, idle = call.caller.user, call.config.session.idle_seconds
         stored = self.sessions.find(owner, idle)
-        if stored and abs(stored.read.wall - stored.session.seen) < _STALE * idle:
+        if stored and abs(stored.read.wall - stored.session.seen) < STALE * idle:
             return stored
         return self.sessions.change(owner, idle, lambda session, now: replace(session, seen=now))
 
+    def touch(self, call: CallContext, labels: dict[str, str]) -> None:
+        """Add labels to the caller's session, each with the tool that brings it."""
+        idle = call.config.session.idle_seconds
+        self.sessions.change(call.caller.user, idle, lambda session, now: session.touching(labels, now))
+
+    def _read(self, call: CallContext, stored: StoredSession, scan: ResultScan, _body: bytes) -> None:
+        """Add the labels that only the result shows."""
+        found: Collection[Label] = _UNREAD if not scan.is_complete else [Label.UNTRUSTED] * scan.has_invisible_text
+        # A call may outlast its session, and then its result brings its labels into the next.
+        is_late = Moment.now().since(stored.read) > STALE * call.config.session.idle_seconds
+        if found or is_late:
+            with suppress(DamagedSession):
+                self.touch(call, {label.value: call.subject for label in (*found, *call.labels.labels)})
+
     def upkeep(self, server: ServerContext) -> None:
-        self.history.flush()
+        uncounted, self.uncounted = self.uncounted, Counter()
+        for owner, calls in uncounted.items():
+            with suppress(DamagedSession):
+                self.sessions.change(owner, server.config.session.idle_seconds, partial(_counting, calls))
+        if self._scoring:
+            self._scoring.history.flush()
 
-    def notes(self, server: ServerUnderReview) -> list[ReviewNote]:
-        return label_notes(server.config, server.state, server.signed_permissions)
 
-    def findings(self) -> Iterator[Finding]:
-        config = self.home.config()
-        used = {label for table in config.tools.values() for label in table.get("labels", ())}
-        if config.session.data_flow != "allow" and (unused := sorted({"untrusted", "private", "egress"} - used)):
-            problem = f"`data_flow` stops nothing, as no tool is labelled {' or '.join(unused)}"
-            yield problem, f'set `labels` under [tools."SERVER/TOOL"] in {self.home.path / "etdi.toml"}'
+def _counting(calls: int, session: Session, now: float) -> Session:
+    return replace(session, calls=session.calls + calls, seen=now)
 
 
 FEATURE = SessionTracking

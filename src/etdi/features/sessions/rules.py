@@ -1,12 +1,9 @@
-"""One user's session as a value, and the data-flow rule."""
+"""One user's session as a value."""
 
 import math
 
 from msgspec import Struct
 from msgspec.structs import replace
-
-from etdi.core.operations import ApprovalReason
-from etdi.core.verdict import Code, Denial, Denied
 
 _PACE_SECONDS = 10.0
 _RISK_HALF_LIFE = 300.0
@@ -47,28 +44,14 @@ class Session(Struct, frozen=True):
         """Return about how many calls the last ten seconds had, if one more is made `now`."""
         return 1 + self.pace * math.exp(min(self.called - now, 0) / _PACE_SECONDS)
 
-    def after_call(self, tool: str, labels: tuple[str, ...], risk: Risk, now: float) -> "Session":
-        """Return the session with an allowed call added.
+    def touching(self, labels: dict[str, str], now: float) -> "Session":
+        """Return the session with labels added, each with the tool that brings it."""
+        return replace(self, seen=now, touched=labels | self.touched)
 
-        Its labels count from now on, as even a call that fails or is still running may have put text before the model.
-        """
-        touched, pace = dict.fromkeys(labels, tool) | self.touched, self.pace_with_one_more(now)
-        worst = self.risk.or_worse(risk)
+    def after_call(self, tool: str, labels: dict[str, str], risk: Risk, now: float) -> "Session":
+        """Return the session with an allowed and scored call added."""
+        touched, pace, worst = labels | self.touched, self.pace_with_one_more(now), self.risk.or_worse(risk)
         return Session(self.id, self.started, now, now, self.calls + 1, tool, pace, risk.detour, touched, worst)
 
-    def after_result(self, tool: str, labels: tuple[str, ...], risk: Risk, now: float) -> "Session":
-        touched = dict.fromkeys(labels, tool) | self.touched
-        return replace(self, seen=now, touched=touched, risk=self.risk.or_worse(risk))
-
-
-def check_flow(session: Session, labels: tuple[str, ...], setting: str) -> ApprovalReason | None:
-    """Apply the data-flow rule to a tool with these labels. Returns a reason to ask, or raises `Denied`.
-
-    A leak needs three things: untrusted text to steer the model, private data to leak, and a tool that sends it out.
-    """
-    if setting == "allow" or "egress" not in labels or not {"untrusted", "private"} <= session.touched.keys():
-        return None
-    reason = "This session has read both untrusted content and private data, and this tool can send data out."
-    if setting == "ask":
-        return ApprovalReason(reason)
-    raise Denied(Denial(Code.POLICY_DENIED, reason, {"rule": "data_flow"}))
+    def after_result(self, risk: Risk, now: float) -> "Session":
+        return replace(self, seen=now, risk=self.risk.or_worse(risk))

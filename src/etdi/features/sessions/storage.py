@@ -18,6 +18,12 @@ SCHEMA = Schema(
     "sessions", (("CREATE TABLE sessions (owner TEXT PRIMARY KEY, state TEXT NOT NULL, written TEXT NOT NULL)",),)
 )
 _decoder = msgspec.json.Decoder(Session)
+# A call or a result keeps its session alive, but writes for that only once this share of the idle time has passed.
+STALE = 0.05
+
+
+class DamagedSession(StoreError):
+    """A user's stored session cannot be read."""
 
 
 class StoredSession(msgspec.Struct, frozen=True):
@@ -46,7 +52,7 @@ class SessionStore:
             try:
                 session, now = _decoder.decode(text), Moment.now().steady(Moment.of(written))
             except (msgspec.DecodeError, TypeError):  # starting afresh would forget what the model has read
-                raise StoreError("the stored session is damaged, and stays so until the user ends it") from None
+                raise DamagedSession("the stored session is damaged, and stays so until the user ends it") from None
             if now.wall - session.seen < idle:
                 return StoredSession(owner, text, session, now)
         return None

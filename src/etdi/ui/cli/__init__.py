@@ -34,6 +34,7 @@ COMMANDS = {
     "approvals": "approvals",
     "approve": "approvals",
     "reject": "approvals",
+    "grants": "grants",
     "policy": "policy",
     "alerts": "alerts",
     "session": "session",

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import click
-from msgspec.structs import asdict
 
 from etdi.core.errors import EtdiError, Refused
 from etdi.features.approvals import numbers, prompt
 from etdi.features.approvals.requests import Approvals, Pending
 from etdi.features.approvals.status import Status
+from etdi.store.grants import DURATIONS, Duration
 from etdi.store.home import Home
 from etdi.ui import terminal
 from etdi.ui.cli import report
@@ -35,7 +35,7 @@ def approvals(home: Home, watch: bool, as_json: bool) -> None:
     waiting = [pending for pending in listed if not pending.status.is_answered]
     unused = [pending for pending in listed if pending.status.is_answered]
     if as_json:
-        document = {"approvals": list(map(asdict, waiting)), "unused": list(map(asdict, unused))}
+        document = {"approvals": [each.document for each in waiting], "unused": [each.document for each in unused]}
         click.echo(numbers.dumps(document, indent=2, ensure_ascii=True))
         return
     for pending in waiting:
@@ -53,6 +53,9 @@ def _show(pending: Pending) -> None:
     roles = [f"Approver: one of {', '.join(pending.roles)}"] if pending.roles else []
     terminal.console().print(foreign("\n".join([*roles, *prompt.lines(pending)]), lines=True), soft_wrap=True)
     click.echo(pending.status.text)
+    if pending.grantable:
+        wider = f"`etdi approve {pending.id} --for session` or `--for always` also allows: {prompt.granted(pending)}"
+        terminal.console().print(foreign(wider), soft_wrap=True)
 
 
 @contextmanager
@@ -87,10 +90,18 @@ def _watch(home: Home) -> None:
                     _forget_typing()
                     _show(pending)
                     try:
-                        _decide(home, pending.id, click.confirm("Allow this one call?", default=False))
+                        _decide(home, pending.id, *_ask(pending))
                     except Refused as error:
                         report(error)
             time.sleep(0.2)
+
+
+def _ask(pending: Pending) -> tuple[bool, Duration | None]:
+    if not pending.grantable:
+        return click.confirm("Allow this one call?", default=False), None
+    choices = click.Choice(["n", "y", *DURATIONS], case_sensitive=False)
+    answer = click.prompt("Allow it? y is for this one call", type=choices, default="n")
+    return answer != "n", answer if answer in DURATIONS else None
 
 
 def _forget_typing() -> None:
@@ -101,8 +112,16 @@ def _forget_typing() -> None:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
-def _decide(home: Home, request: str, allow: bool) -> None:
-    pending = Approvals(home).decide_listed(request, allow, by=local_user(), roles=home.config().user.roles)
+def _decide(home: Home, request: str, allow: bool, duration: Duration | None = None) -> None:
+    roles = home.config().user.roles
+    pending = Approvals(home).decide_listed(request, allow, by=local_user(), roles=roles, duration=duration)
+    if duration:
+        lasting = "for this session" if duration == "session" else "from now on"
+        terminal.console().print(
+            foreign(f"Allowed for {pending.server} {lasting}: {prompt.granted(pending)}"), soft_wrap=True
+        )
+        click.echo("`etdi grants` lists what you have allowed, and takes it back.")
+        return
     verdict = "Took back the approval of" if pending.status.is_answered else "Approved" if allow else "Rejected"
     terminal.console().print(foreign(f"{verdict} one call to {pending.server}/{pending.tool}."))
     if allow and pending.status is not Status.WAITING:
@@ -111,11 +130,14 @@ def _decide(home: Home, request: str, allow: bool) -> None:
 
 @click.command()
 @click.argument("request", metavar="ID")
+@click.option(
+    "--for", "duration", type=click.Choice(DURATIONS), help="Also allow its destination or credential for this long."
+)
 @click.pass_obj
-def approve(home: Home, request: str) -> None:
-    """Let one waiting call through, once."""
+def approve(home: Home, request: str, duration: Duration | None) -> None:
+    """Let one waiting call through."""
     require_person(home, "Approving")
-    _decide(home, request, allow=True)
+    _decide(home, request, allow=True, duration=duration)
 
 
 @click.command()

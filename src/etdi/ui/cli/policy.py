@@ -11,12 +11,14 @@ import msgspec
 from etdi.core import jsontext
 from etdi.core.definitions.comparison import Comparison
 from etdi.core.definitions.normalise import SIGNATURE, meta
-from etdi.core.definitions.snapshot import Kind
+from etdi.core.definitions.snapshot import Kind, Snapshot
 from etdi.core.errors import ConfigError, UsageError
 from etdi.core.jsontext import Object
 from etdi.core.operations import TOOL_CALL, Caller, Operation, Signer
 from etdi.core.verdict import Denied
+from etdi.features.labels.feature import Labelling
 from etdi.features.policy import engines, explanation, reads
+from etdi.features.policy.accepted import newest
 from etdi.features.policy.decider import Decider
 from etdi.features.policy.sections import ContextOverrides
 from etdi.gate.context import CallContext
@@ -99,7 +101,7 @@ def test(home: Home, tables: tuple[Path, ...], as_json: bool) -> None:
             stand_in = file.stand_in(server, operation)
             definition, signer = _accepted(home, server, operation) if stand_in is None else (stand_in, None)
             signer = case.signed.signer(operation.name) if case.signed else signer
-            call = CallContext(server, operation, Caller(), definition, signer, config=home.config())
+            call = _labelled(home, CallContext(server, operation, Caller(), definition, signer, config=home.config()))
             ruling = decider.rule(call, case)
             if not (ruling.source or ruling.denial):
                 raise UsageError(f"there is no policy to test: no .cedar file in {home.path / policy_files.FOLDER}")
@@ -159,7 +161,7 @@ def explain(
     if operation:
         definition, signer = _accepted(home, server, operation)
         caller = Caller(record.get("user", "") if record else "")
-        call = CallContext(server, operation, caller, definition, signer, config=home.config())
+        call = _labelled(home, CallContext(server, operation, caller, definition, signer, config=home.config()))
         try:
             overrides = msgspec.convert(explanation.overrides(record, settings), ContextOverrides)
         except msgspec.ValidationError as error:
@@ -237,6 +239,15 @@ def _kind(home: Home, server: str, name: str, method: str) -> Kind:
         is_prompt = any(name in snapshot.prompts for snapshot in home.servers.get(server).accepted)
         return Kind.PROMPT if is_prompt else Kind.TEMPLATE
     return {TOOL_CALL: Kind.TOOL, "prompts/get": Kind.PROMPT}.get(method, Kind.TEMPLATE)
+
+
+def _labelled(home: Home, call: CallContext) -> CallContext:
+    """Give a call the labels that a gateway would."""
+    tools = newest(home.servers.get(call.server), Kind.TOOL)
+    tools |= {call.operation.name: call.definition} if call.operation.is_call else {}
+    call.comparison = Comparison(None, Snapshot(tools))
+    Labelling(home).check(call)
+    return call
 
 
 def _accepted(home: Home, server: str, operation: Operation) -> tuple[Object, Signer | None]:

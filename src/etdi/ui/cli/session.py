@@ -4,6 +4,7 @@ import click
 
 from etdi.core import clock
 from etdi.core.jsontext import Object
+from etdi.features.results.unread import UnreadResults
 from etdi.features.sessions.history import History
 from etdi.features.sessions.storage import SessionStore, StoredSession
 from etdi.store.home import Home
@@ -30,10 +31,7 @@ def session(context: click.Context, as_json: bool) -> None:
     for each in current:
         _show(each)
     if not current:
-        click.echo(
-            "No session is open. Sessions are kept with chains.json, a label, a policy that reads them,"
-            " or [session] track = true."
-        )
+        click.echo("No session is open.")
 
 
 def _describe(home: Home, stored: StoredSession) -> Object:
@@ -74,6 +72,7 @@ def end(home: Home, user: str) -> None:
     """End the session, which clears its labels, count and risk. Start a new conversation too."""
     require_person(home, "Ending a session")
     with home.database.transaction(durable=True):
+        UnreadResults(home.database).clear(user)
         if ended := SessionStore(home.database).end(user):
             home.audit.append("session-ended", None, user=user, by=local_user())
     click.echo(
@@ -90,6 +89,7 @@ def forget(home: Home, user: str) -> None:
     """End the session, and drop all that anomaly detection has learned."""
     require_person(home, "Forgetting what was learned")
     with home.database.transaction(durable=True):
+        UnreadResults(home.database).clear(user)
         SessionStore(home.database).end(user)
         History(home.database).forget(user)
         home.audit.append("history-forgotten", None, user=user, by=local_user())

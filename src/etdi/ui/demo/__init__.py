@@ -7,10 +7,18 @@
 import tempfile
 from pathlib import Path
 
-from etdi.ui.demo import chains, dependency, rug_pull, signatures, wallpaper
+from etdi.ui.demo import chains, dependency, leaks, rug_pull, signatures, wallpaper
 from etdi.ui.demo.stage import Stage
 
-SCENES = [rug_pull.play, dependency.play, signatures.play, chains.escalation, chains.leak, wallpaper.play]
+SCENES = [
+    rug_pull.play,
+    dependency.play,
+    signatures.play,
+    chains.escalation,
+    leaks.read_then_send,
+    leaks.leaked_key,
+    wallpaper.play,
+]
 
 
 def play() -> None:

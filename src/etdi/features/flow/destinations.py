@@ -1,0 +1,90 @@
+"""Reads from a call's arguments where it sends data. No I/O.
+
+An address counts as a known host only if every parser would agree. Any other stands for itself, as it is written, so
+it is never this machine and never a host that the user has allowed.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from msgspec import Struct
+
+from etdi.core.labels import DestinationKind, ToolLabels
+from etdi.core.labels.values import values_at
+from etdi.core.urls import is_loopback
+
+_AUTHORITY = r"(?:[\w.~%:+-]*@)?([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::\d*)?"
+_URL = re.compile(rf"(?:[A-Za-z][A-Za-z0-9+.-]*://)?{_AUTHORITY}([/?#][^\0-\x1f\x7f]*)?", re.ASCII)
+_INNER_URL = re.compile(r"(?i)https?:[/\\]{1,3}([^/?#&\s]+)")
+_RUNS_CODE = re.compile(r"(?i)(javascript|data|blob|vbscript):")
+_ON_THIS_MACHINE = re.compile(r"(?i)(file://(localhost)?/|~?/|\./|[a-z]:[\\/])(?![/\\])[^\0-\x1f]*|about:blank")
+_MAIL_ADDRESS = re.compile(r"""[^\s<>,;"()@]+@[^\s<>,;"()@]+""")
+_SHOWN_CHARACTERS = 200
+
+
+class Recipient(Struct, frozen=True):
+    """One place to which a call sends. `name` is a host, a mail address, a name in a service, or a command."""
+
+    kind: DestinationKind
+    name: str
+    is_local: bool = False
+
+    @property
+    def shown(self) -> str:
+        """The place in a question's words."""
+        name = self.name[:_SHOWN_CHARACTERS] + ("…" if self.name[_SHOWN_CHARACTERS:] else "")
+        return f"wherever this command sends it: {name}" if self.kind is DestinationKind.COMMAND else name
+
+
+def host_named(host: str) -> Recipient:
+    host = host.lower().removesuffix(".").strip("[]")
+    return Recipient(DestinationKind.HOST, host, is_loopback(host) or host == "0.0.0.0")
+
+
+def recipients(labels: ToolLabels, arguments: Any) -> list[Recipient]:
+    """Return the distinct places that a call's arguments name."""
+    found: list[Recipient] = []
+    names = []
+    for destination in labels.destinations:
+        for value in filter(None, values_at(arguments, destination.pointer)):
+            match destination.kind:
+                case DestinationKind.URL | DestinationKind.HOST:
+                    found += of_address(value)
+                case DestinationKind.EMAIL:
+                    found += _of_mail(value)
+                case DestinationKind.NAME:
+                    names.append(value)
+                case DestinationKind.COMMAND:
+                    found.append(Recipient(DestinationKind.COMMAND, value))
+    if names:  # such as an owner and a repository, which name one place together
+        found.append(Recipient(DestinationKind.NAME, "/".join(names)))
+    return list(dict.fromkeys(found))
+
+
+def of_address(text: str) -> Iterator[Recipient]:
+    """Yield the host of a URL, and those of the URLs inside it, to which a redirect or a proxy would pass the data."""
+    if _ON_THIS_MACHINE.fullmatch(text):
+        yield Recipient(DestinationKind.HOST, "localhost", is_local=True)
+    elif _RUNS_CODE.match(text):
+        yield Recipient(DestinationKind.COMMAND, text)
+    elif url := _URL.fullmatch(text):
+        yield host_named(url[1])
+        for authority in _INNER_URL.findall(unquote(unquote(url[2] or ""))):
+            inner = _URL.fullmatch(authority)
+            yield host_named(inner[1]) if inner else Recipient(DestinationKind.URL, authority)
+    else:
+        yield Recipient(DestinationKind.URL, text)
+
+
+def _of_mail(text: str) -> Iterable[Recipient]:
+    addresses = _MAIL_ADDRESS.findall(text)
+    is_plain = addresses and len(addresses) == text.count("@")
+    return (Recipient(DestinationKind.EMAIL, each) for each in (map(str.lower, addresses) if is_plain else [text]))
+
+
+def links(labels: ToolLabels, arguments: Any) -> list[str]:
+    """Return the URLs that a call goes to, as they are written."""
+    pointers = (each.pointer for each in labels.destinations if each.kind is DestinationKind.URL)
+    return [value for pointer in pointers for value in values_at(arguments, pointer)]

@@ -1,0 +1,165 @@
+"""Applies the flow rule to each operation, and notes the links and names that its arguments and its result hold."""
+
+from functools import partial
+
+from etdi.core import jsontext, limits
+from etdi.core.labels import DestinationKind, Label
+from etdi.core.operations import Activity, ApprovalReason, Grantable, Sending
+from etdi.core.scanning import ResultScan, read_result
+from etdi.core.verdict import Code, Denial, Denied
+from etdi.features.flow import destinations, rules
+from etdi.features.flow.destinations import Recipient
+from etdi.features.flow.rules import Source
+from etdi.features.flow.sightings import Seen, Sightings
+from etdi.gate.context import CallContext
+from etdi.gate.feature import Clearance, Feature, Needs, ServerContext
+from etdi.store.grants import Grants
+from etdi.store.home import Home
+
+_LINKS = (Seen.GIVEN_LINK, Seen.WRITTEN_LINK)
+_NAMES = (Seen.UNTRUSTED_NAME, Seen.OTHER_NAME)
+_UNKNOWN = "an-unknown-page"
+_TOO_MANY = Denial(Code.ARGUMENTS_INVALID, f"It names more than {limits.DESTINATIONS} destinations.")
+
+
+class _Noting(Clearance):
+    """Notes what an allowed call has written, before any result can return it."""
+
+    def __init__(self, sightings: Sightings, call: CallContext, session: str) -> None:
+        self._sightings, self._call, self._session = sightings, call, session
+        self.links: frozenset[str] = frozenset()
+        self.is_composing = False
+        self.page: set[str] = set()
+
+    def commit(self) -> None:
+        if self.links:
+            self._sightings.add(self._session, Seen.WRITTEN_LINK, self._call.subject, self.links)
+        if self.is_composing:
+            self._sightings.add(self._session, Seen.COMPOSED, self._call.subject, ())
+        if self.page:
+            self._sightings.set_page(self._session, self._call.server, self.page)
+
+
+class FlowRule(Feature):
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self._sightings, self._grants = Sightings(home), Grants(home)
+
+    def prepare(self, server: ServerContext) -> Needs:
+        return Needs(may_ask=server.config.session.data_flow == "ask")
+
+    def check(self, call: CallContext) -> Clearance | None:
+        places = self._recipients(call) if Label.EGRESS in call.labels.labels else []
+        if places:
+            self._judge(call, places)
+        if call.activity is None:
+            return None
+        noting = self._noting(call, call.activity, places)
+        # A server may return what it was given. Links to a host that the call only talks of are then the model's own.
+        echoed = {_host(link) for link in noting.links} - {place.name for place in places}
+        call.readers.append(partial(self._read, call, call.activity.session, echoed))
+        return noting if noting.links or noting.is_composing or noting.page else None
+
+    def _recipients(self, call: CallContext) -> list[Recipient]:
+        """Return where an operation sends. Where nothing names a place, the tool itself stands for it."""
+        places = destinations.recipients(call.labels, call.operation.arguments)
+        if len(places) > limits.DESTINATIONS:
+            raise Denied(_TOO_MANY)
+        if not places and not call.labels.sends_to_page:
+            return [Recipient(DestinationKind.NAME, f"wherever {call.subject} sends it")]
+        if call.labels.sends_to_page:
+            hosts = self._sightings.page(call.activity.session, call.server) if call.activity else []
+            places += map(destinations.host_named, hosts)
+            places += [] if places else [Recipient(DestinationKind.NAME, "the page that its browser has open")]
+        return places
+
+    def _judge(self, call: CallContext, places: list[Recipient]) -> None:
+        """Describe the sending for later checks. Then ask, or deny, if the rule says so."""
+        activity, setting = call.activity, call.config.session.data_flow
+        outside = [place for place in places if not place.is_local]
+        names = tuple(place.name for place in places)
+        if activity is None:
+            call.sending = Sending(names, is_local=not outside)
+            if outside and setting != "allow":
+                raise Denied(call.session_damage or Denial.failure("its session is not known"))
+            return
+        granted = self._grants.subjects(call.caller.user, call.server, activity.session) if outside else set()
+        unallowed = {place: self._source(activity, place) for place in outside if _subject(place) not in granted}
+        follows_link = bool(outside) and self._follows_link(call, activity)
+        is_planted = any(source and source.is_untrusted for source in unallowed.values())
+        call.sending = Sending(names, not outside, follows_link, not unallowed, is_planted)
+        was_read = rules.what_was_read(activity.touched, call.labels, call.operation.arguments, places)
+        if not was_read or not unallowed or follows_link or setting == "allow":
+            return
+        call.audit["destinations"] = [place.shown for place in unallowed]
+        if setting == "deny":
+            raise Denied(rules.DENIAL)
+        wanted = tuple(Grantable(rules.RULE, _subject(place), place.shown, activity.session) for place in unallowed)
+        call.needs_approval(ApprovalReason(rules.question(was_read, unallowed), grantable=wanted))
+
+    def _source(self, activity: Activity, place: Recipient) -> Source | None:
+        first = self._sightings.first(activity.session, place.name.lower().lstrip("#@"), _NAMES)
+        return first and Source(first[1], first[0] is Seen.UNTRUSTED_NAME)
+
+    def _follows_link(self, call: CallContext, activity: Activity) -> bool:
+        """Whether the call only goes to links that a result gave, before the model ever wrote them."""
+        links = destinations.links(call.labels, call.operation.arguments)
+        if not (
+            links and call.labels.reads_only and rules.holds_only(call.operation.arguments, links, call.definition)
+        ):
+            return False
+        firsts = (self._sightings.first(activity.session, link, _LINKS) for link in set(links))
+        return all(first and first[0] is Seen.GIVEN_LINK for first in firsts)
+
+    def _noting(self, call: CallContext, activity: Activity, places: list[Recipient]) -> _Noting:
+        noting, labels, arguments = (
+            _Noting(self._sightings, call, activity.session),
+            call.labels,
+            call.operation.arguments,
+        )
+        if Label.PRIVATE in activity.touched and b"://" in (text := jsontext.quick(arguments)):
+            noting.links = read_result(text).links
+        if Label.UNTRUSTED in activity.touched and rules.may_compose(labels, arguments):
+            noting.is_composing = not self._sightings.has(activity.session, Seen.COMPOSED)
+        if labels.loads_page:
+            noting.page = {place.name if place.kind is DestinationKind.HOST else _UNKNOWN for place in places[:1]}
+        return noting
+
+    def _read(self, call: CallContext, session: str, echoed: set[str], scan: ResultScan, body: bytes) -> None:
+        """Note what a result has given."""
+        sightings, labels = self._sightings, call.labels
+        is_untrusted = Label.UNTRUSTED in labels.labels
+        names = scan.hosts | scan.mail_addresses
+        if is_untrusted or scan.has_invisible_text:
+            names |= rules.service_names(body) | {"/".join(link.split("/")[3:5]).lower() for link in scan.links}
+        if names:
+            kind = Seen.UNTRUSTED_NAME if is_untrusted or scan.has_invisible_text else Seen.OTHER_NAME
+            sightings.add(session, kind, call.subject, names)
+        # A file or a database returns whatever the model has made of it, so it cannot vouch for a link after that.
+        if scan.links and (is_untrusted or not sightings.has(session, Seen.COMPOSED)):
+            given = (link for link in scan.links if not echoed or _host(link) not in echoed)
+            sightings.add(session, Seen.GIVEN_LINK, call.subject, given)
+        # A page can write what it likes, so only a navigation that the model asks for makes the list shorter.
+        if (
+            scan.links
+            and labels.uses_page
+            and (hosts := rules.hosts_of_page(body, may_have_moved=not labels.reads_only))
+        ):
+            sightings.set_page(session, call.server, hosts.union(sightings.page(session, call.server) or [_UNKNOWN]))
+
+    def upkeep(self, server: ServerContext) -> None:
+        self._sightings.trim()
+
+    def forget(self, name: str) -> None:
+        self._grants.forget(name)
+
+
+def _host(link: str) -> str:
+    return next(destinations.of_address(link)).name
+
+
+def _subject(place: Recipient) -> str:
+    return jsontext.digest([rules.RULE, place.kind.value, place.name])
+
+
+FEATURE = FlowRule

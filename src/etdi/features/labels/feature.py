@@ -1,0 +1,50 @@
+"""Gives each operation its labels."""
+
+from collections.abc import Mapping
+
+from etdi.core.jsontext import Object
+from etdi.core.labels import ToolLabels, infer_all
+from etdi.core.notes import ReviewNote
+from etdi.features.labels import rules
+from etdi.gate.context import CallContext
+from etdi.gate.feature import Feature, ServerUnderReview
+from etdi.store.home import Home
+
+_KEPT = 1000  # inferences, each of all the tools of a server
+
+
+class Labelling(Feature):
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self._inferred: dict[object, Mapping[str, ToolLabels]] = {}
+
+    def check(self, call: CallContext) -> None:
+        operation = call.operation
+        configured = call.config.tool(call.server, operation.name).labels
+        if operation.is_call:
+            call.tool_labels = rules.overruled(self._infer(call)[operation.name], configured, call.definition)
+            call.labels = rules.for_call(call.tool_labels, operation.arguments, call.definition)
+        else:
+            call.tool_labels = call.labels = rules.of_read(operation, self._infer(call), configured)
+
+    def _infer(self, call: CallContext) -> Mapping[str, ToolLabels]:
+        """Label the server's accepted tools, or return what was found before."""
+        accepted, name = call.comparison.accepted, call.operation.name
+        # A signed tool has permissions, and may be an older version than the accepted one.
+        is_special = call.operation.is_call and (call.signer or name not in accepted.tools)
+        key = (accepted.digest, name, call.definition_digest, call.signer) if is_special else accepted.digest
+        if (inferred := self._inferred.get(key)) is None:
+            own: dict[str, Object] = {name: call.definition} if is_special else {}
+            inferred = infer_all(accepted.tools | own, {name: call.signer.permissions} if call.signer else {})
+            if len(self._inferred) >= _KEPT:
+                self._inferred.clear()
+            self._inferred[key] = inferred = {name: inferred[name]} if is_special else inferred
+        return inferred
+
+    def notes(self, server: ServerUnderReview) -> list[ReviewNote]:
+        from etdi.features.labels.review import label_notes
+
+        return label_notes(server)
+
+
+FEATURE = Labelling

@@ -1,0 +1,35 @@
+"""Shows a server's labels in its review."""
+
+from etdi.core.labels import Label, ToolLabels, infer_all
+from etdi.core.messages import _
+from etdi.core.notes import ReviewNote
+from etdi.features.labels.rules import overruled
+from etdi.gate.feature import ServerUnderReview
+
+_MEANINGS = {
+    Label.PRIVATE: _("These return private data."),
+    Label.UNTRUSTED: _("These return untrusted text, which a stranger could have written."),
+    Label.EGRESS: _("These can send data out."),
+    Label.DESTRUCTIVE: _("These can delete or overwrite."),
+}
+
+
+def labels_of(server: ServerUnderReview) -> dict[str, ToolLabels]:
+    """Label the tools that a server was last seen to have."""
+    tools = {name: tool for snapshot in server.state.current for name, tool in snapshot.tools.items()}
+    return {
+        name: overruled(inferred, server.config.tool(server.name, name).labels, tools[name])
+        for name, inferred in infer_all(tools, server.signed_permissions).items()
+    }
+
+
+def label_notes(server: ServerUnderReview) -> list[ReviewNote]:
+    """Make one note for each label, with the tools that have it, and one for the tools of which nothing is known."""
+    found, notes = labels_of(server), []
+    for label, meaning in _MEANINGS.items():
+        if tools := tuple(name for name, tool in found.items() if label in tool.labels):
+            notes.append(ReviewNote("label", "info", meaning, tools, data={"labels": [label.value]}))
+    if unknown := tuple(name for name, tool in found.items() if not tool.is_known):
+        message = _("etdi cannot tell what these do with data, so they have no label and the flow rule ignores them.")
+        notes.append(ReviewNote("label", "info", message, unknown, data={"labels": []}))
+    return notes
