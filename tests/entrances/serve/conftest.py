@@ -40,7 +40,7 @@ class Site:
 
     def accept(self, server):
         home = Home(self.world.home)
-        refresh(home, server.name, Target(tuple(server.command)))
+        refresh(home, server.name, Target(tuple(server.command)), {})
         acceptance.accept(home, server.name, home.servers.get(server.name).fingerprint)
         home.close()
 

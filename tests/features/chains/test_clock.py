@@ -41,7 +41,7 @@ class Door:
     """A gate for an accepted server with the tools a, b and c."""
 
     def __init__(self, world, home):
-        refresh(home, "demo", Target(tuple(world.server(tools=[tool(name) for name in "abc"]).command)))
+        refresh(home, "demo", Target(tuple(world.server(tools=[tool(name) for name in "abc"]).command)), {})
         acceptance.accept(home, "demo", home.servers.get("demo").fingerprint)
         self.gate, state = Gate(home, "demo"), home.servers.get("demo")
         self._baselines = BaselineTracker(self.gate)

@@ -91,7 +91,7 @@ def test_on_another_system_than_linux_nothing_starts_and_no_sandbox_is_offered(w
     world.configure("servers.demo.sandbox = true")
     with closing(Home(world.home)) as home:
         with pytest.raises(UsageError, match="not started, as the sandbox works only on Linux"):
-            refresh(home, "demo", Target(tuple(server.command)))
+            refresh(home, "demo", Target(tuple(server.command)), {})
         with pytest.raises(UsageError, match="only on Linux"):
             offer(home, "demo", ask=False)
         assert [problem for problem, _ in doctor.findings(home)] == ["The sandbox of demo needs Linux"]

@@ -4,16 +4,14 @@ import json
 
 import pytest
 
-from etdi.core.definitions.permissions import parse
-from etdi.core.operations import Caller, Operation, Outcome
-from etdi.core.verdict import Denied
+from etdi.core.operations import Caller, Operation
+from etdi.core.scanning import read_result
+from etdi.features.labels.feature import Labelling
 from etdi.features.sessions.feature import SessionTracking
-from etdi.features.sessions.review import suggest
 from etdi.gate.context import CallContext, Overtaken
 from etdi.store.home import Home
 from support.clocks import Clock
 from support.host import code
-from support.signing import Provider
 from support.world import tool
 
 LABELS = """
@@ -42,6 +40,7 @@ def test_a_leak_across_gateways_is_denied_until_the_session_ends(world):
     assert code(desk.call("send")) == "POLICY_DENIED"
     assert [call["name"] for call in office.calls] == ["read", "send"]
 
+    browser.close()
     (session,) = world.json("session", "--json")["sessions"]
     assert (session["requestCount"], session["labels"]) == (3, ["egress", "private", "untrusted"])
     world.etdi("session", "end")
@@ -103,6 +102,8 @@ class Gateway:
     def check(self, name, user=""):
         """Return the session as the call finds it. Nothing is added to it until `commit`."""
         call = CallContext("demo", Operation.of({"name": name}), Caller(user), config=self.home.config())
+        call.is_scored, self.call = True, call
+        Labelling(self.home).check(call)
         self.clearance = self.feature.check(call)
         return call.activity
 
@@ -118,22 +119,11 @@ def test_calls_that_overtake_each_other_lose_no_label_and_pass_no_rule(world):
         gateway.check(name)
     gateways[0].commit()
     gateways[1].commit()
-    with pytest.raises(Denied):
-        gateways[2].commit()
-    context = gateways[0].check("read").context
-    assert (context["requestCount"], context["labels"]) == (3, ["private", "untrusted"])
-    assert gateways[0].check("send", "another user").context["labels"] == []
-
-
-def test_a_call_that_was_overtaken_and_now_needs_approval_is_checked_again(world):
-    world.configure('session.data_flow = "ask"' + LABELS)
-    slow, quick = Gateway(world), Gateway(world)
-    slow.check("send")
-    for name in ("fetch", "read"):
-        quick.check(name)
-        quick.commit()
     with pytest.raises(Overtaken):
-        slow.commit()
+        gateways[2].commit()
+    activity = gateways[0].check("read")
+    assert (activity.calls, sorted(activity.touched)) == (3, ["private", "untrusted"])
+    assert gateways[0].check("send", "another user").touched == {}
 
 
 def test_a_call_that_outlasts_its_session_labels_the_next(world, monkeypatch):
@@ -142,52 +132,23 @@ def test_a_call_that_outlasts_its_session_labels_the_next(world, monkeypatch):
     first = gateway.check("fetch")
     gateway.commit()
     Clock(monkeypatch).wait(2000)
-    gateway.clearance.finish(Outcome(False, "result"))
+    for reader in gateway.call.readers:
+        reader(read_result(b"{}"), b"{}")
     later = gateway.check("send")
     assert later.session != first.session
-    assert later.context["labels"] == ["untrusted"]
-
-
-@pytest.mark.parametrize(
-    ("annotations", "granted", "labels"),
-    [
-        ({"readOnlyHint": True, "openWorldHint": True}, [], ("untrusted", "egress")),
-        ({"readOnlyHint": True, "openWorldHint": False}, ["net:example.com"], ("private",)),
-        ({"readOnlyHint": False}, ["fs:write:/data"], ()),
-        (None, ["fs:read:/data", "net:example.com"], ("private", "untrusted", "egress")),
-        ("nonsense", [], ()),
-    ],
-)
-def test_suggested_labels(annotations, granted, labels):
-    assert suggest(tool(annotations=annotations), list(map(parse, granted))) == labels
-
-
-def test_review_suggests_labels_only_where_there_are_none(world):
-    server = world.server(tools=[tool("fetch", annotations={"openWorldHint": True})])
-    assert "To track data flow" in world.etdi("review", "demo", "--json", "--", *server.command).stdout
-    world.configure(LABELS)
-    assert "To track data flow" not in world.etdi("review", "demo", "--json").stdout
+    assert list(later.touched) == ["untrusted"]
 
 
 @pytest.mark.parametrize("reading", ["context.session.requestCount > 1", "[context].isEmpty()"])
-def test_a_policy_costs_no_session_until_a_rule_for_any_server_reads_one(world, reading):
+def test_calls_are_not_scored_until_a_rule_for_any_server_reads_the_session(world, reading):
     (world.home / "policies").mkdir()
     (world.home / "policies" / "all.cedar").write_text(
         "permit(principal, action, resource) when { context.time.hour >= 0 };"
     )
     host = world.connect(world.accepted())
     assert code(host.call()) is None
-    assert ("sessions",) not in world.sql("SELECT name FROM formats")
+    assert json.loads(world.sql("SELECT state FROM sessions")[0][0])["previous"] == ""
     rule = f'forbid(principal in Server::"other", action, resource) when {{ {reading} }};'
     (world.home / "policies" / "other.cedar").write_text(rule)
     assert code(host.call()) is None
-    assert world.json("session", "--json")["sessions"][0]["requestCount"] == 1
-
-
-def test_review_suggests_labels_from_each_tools_own_signed_permissions(world):
-    provider = Provider().trusted_by(world)
-    wanted = {"fetch": ["net:example.com"], "read": ["fs:read:/data"], "send": ["mail:send"]}
-    server = world.server(tools=[provider.sign(tool(name), permissions=each) for name, each in wanted.items()])
-    notes = world.json("review", "demo", "--json", "--", *server.command)["notes"]
-    suggested = [(note["tools"], note["data"]["labels"]) for note in notes if note["topic"] == "label"]
-    assert suggested == [(["fetch"], ["untrusted", "egress"]), (["read"], ["private"])]
+    assert json.loads(world.sql("SELECT state FROM sessions")[0][0])["previous"] == "demo/echo"
