@@ -25,8 +25,8 @@ def play(model, steps, now):
         now += step.gap
         usage = usages[step.tool]
         call = Observation.of(step.tool, step.arguments, session, now)
-        session = session.after_call(step.tool, (), score_call(habits, usage, call), now)
-        session = session.after_result(step.tool, (), score_result(usage, step.tool, step.result, now), now)
+        session = session.after_call(step.tool, {}, score_call(habits, usage, call), now)
+        session = session.after_result(score_result(usage, step.tool, step.result, now), now)
         habits.learn(call)
         usage.learn(call, step.result)
         worst = max(worst, session.risk.score_at(now))

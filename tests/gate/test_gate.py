@@ -93,7 +93,7 @@ def test_a_permit_has_its_record_already_and_the_result_follows(bench):
         "demo",
         "echo",
         "ann",
-        None,
+        permit.call.activity.session,
     )
     assert (permit.call.definition, permit.call.meta, permit.call.approval, permit.call.reasons) == (
         tool(),
@@ -248,7 +248,7 @@ def test_the_chain_the_data_flow_rule_and_policy_can_each_ask(bench):
 def test_each_user_has_a_session_that_learns_from_finished_calls(bench):
     bench.world.configure("session.track = true")
     permits = [bench.admit(caller=caller) for caller in (ANN, ANN, OWNER)]
-    assert [permit.call.activity.context["requestCount"] for permit in permits] == [1, 2, 1]
+    assert [permit.call.activity.calls for permit in permits] == [1, 2, 1]
     bench.gate.finish(permits[0], DONE)
     bench.gate.flush()
     assert bench.home.database.run(HISTORY, "SELECT count(*) FROM history") != [(0,)]
@@ -279,7 +279,8 @@ def test_tampering_is_announced_before_any_call(bench, config):
 def test_a_home_that_uses_no_further_check_loads_none(bench):
     assert bench.code() == "Permit"
     in_use = [type(feature).__module__.split(".")[2] for feature in bench.gate.pipeline.features]
-    assert in_use == ["pinning", "baseline", "headers", "self_protection", "approvals", "notifications"]
+    against_leaks = ["labels", "results", "sessions", "flow", "secrets"]
+    assert in_use == ["pinning", "baseline", "headers", "self_protection", *against_leaks, "approvals", "notifications"]
 
 
 def test_a_call_before_any_list_is_denied_for_that_reason(bench):

@@ -1,5 +1,6 @@
 """A real browser: the system's Chromium, driven by Playwright."""
 
+import sys
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
@@ -14,6 +15,7 @@ expect.set_options(timeout=PATIENCE * 1000)
 def chromium():
     """A browser that can resolve no name but localhost, so that neither it nor a page reaches outside."""
     path = program("chromium")
+    sys.audit("subprocess.Popen", path)  # `--in-process` must skip the test before Playwright's event loop has begun
     rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=[rules]) as browser:
         yield browser

@@ -110,7 +110,7 @@ def test_a_session_keeps_its_labels_and_its_risk_and_still_idles_out(world, door
     labels = 'tools."*/a".labels = ["private", "untrusted"]\ntools."*/b".labels = ["egress"]'
     world.configure(f'session.data_flow = "deny"\n{labels}')
     door.admit("a")
-    SessionStore(home.database).change("", 1800, lambda found, now: found.after_result("", (), Risk(80, (), now), now))
+    SessionStore(home.database).change("", 1800, lambda found, now: found.after_result(Risk(80, (), now), now))
     clock.jump(jump)
     assert door.code("b") == "POLICY_DENIED"
     clock.wait(300)

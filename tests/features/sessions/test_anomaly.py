@@ -24,7 +24,7 @@ class User:
         self.now += gap
         seen = Observation.of(tool, arguments, self.session, self.now)
         risk = score_call(self.habits, self.usages[tool], seen)
-        self.session = self.session.after_call(tool, (), risk, self.now)
+        self.session = self.session.after_call(tool, {}, risk, self.now)
         self.habits.learn(seen)
         self.usages[tool].learn(seen, 500)
         return risk
