@@ -41,8 +41,16 @@ def find_route(features: Features, name: str, target: Target, stderr: Stderr, la
         raise UsageError("the server's command, folder or environment holds a NUL character, or a name with `=`")
     channel = SandboxChannel(features, name, for_others=target.for_others)
     plan = LaunchPlan(name, target, target.command, env, cwd, stderr, channel.serve, launching)
-    for feature in features.in_use(server):
-        plan = feature.launch(plan)
+    launchers = features.in_use(server)
+    if launching.is_confined and not server.settings.sandbox:
+        launchers.append(features["sandbox"])
+    for feature in launchers:
+        try:
+            plan = feature.launch(plan)
+        except BaseException:
+            if plan.on_end:
+                plan.on_end()
+            raise
         if plan.is_held_back:
             return Route(plan.running, _Unstartable((), {}, None, stderr))
     link = plan.link or Process(plan.command, plan.env, plan.cwd, stderr)

@@ -1,6 +1,6 @@
 """What keeps a sandbox from starting, or makes it weaker."""
 
-import subprocess
+import shutil
 
 from etdi.features.sandbox import engines, paths
 from etdi.features.sandbox.plan import granted, has_channel
@@ -34,12 +34,9 @@ def bubblewrap_problem() -> tuple[str, str] | None:
 
     Containers and some distributions forbid the namespaces that bubblewrap needs.
     """
-    trial = ["bwrap", *engines.ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
-    try:
-        done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False)
-    except OSError:
+    if not shutil.which("bwrap"):
         return "The sandbox needs bubblewrap", "sudo apt-get install bubblewrap"
-    if done.returncode == 0:
+    if (complaint := engines.failure()) is None:
         return None
-    problem = f"bubblewrap cannot make a sandbox here ({done.stderr.strip()})"
+    problem = f"bubblewrap cannot make a sandbox here ({complaint})"
     return problem, "allow it to make user namespaces (on Ubuntu, by an AppArmor profile)"

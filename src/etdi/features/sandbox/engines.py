@@ -2,18 +2,49 @@
 
 import platform
 import shutil
+import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 from etdi.features.sandbox.grants import Grants
 
 ISOLATION = ("--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
+_TRIAL_SECONDS = 20
 _DEBIAN = {"bwrap": "bubblewrap", "socat": "socat", "rg": "ripgrep", "node": "nodejs"}
 
 
 def is_supported() -> bool:
     """Whether this system can have a sandbox at all. bubblewrap needs Linux's namespaces."""
     return sys.platform == "linux"
+
+
+def failure(*options: str) -> str | None:
+    """Try to make a sandbox with these further options. Returns bubblewrap's complaint, or None if it worked."""
+    trial = ["bwrap", *ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", *options, "/bin/sh", "-c", ":"]
+    try:
+        done = subprocess.run(
+            trial, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_TRIAL_SECONDS, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return "it does not run"
+    return done.stderr.strip() if done.returncode else None
+
+
+def can_confine() -> bool:
+    """Whether bubblewrap is installed and can make a sandbox here. Containers often forbid the namespaces."""
+    program = shutil.which("bwrap") if is_supported() else None
+    return program is not None and _works(program)
+
+
+@cache
+def _works(_program: str) -> bool:
+    return failure() is None
+
+
+def can_overlay(folder: Path) -> bool:
+    """Whether a sandbox can get a writable layer over `folder`. That takes bubblewrap 0.11, and no mount below it."""
+    return folder != folder.parent and failure("--overlay-src", str(folder), "--tmp-overlay", str(folder)) is None
 
 
 def runtime() -> Path | None:

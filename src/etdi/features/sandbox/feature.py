@@ -15,6 +15,7 @@ from etdi.features.pinning.rules import CodePin
 from etdi.features.sandbox import doctor, engines, proposal
 from etdi.features.sandbox.grants import Grants
 from etdi.features.sandbox.link import ConfinedProcess
+from etdi.features.sandbox.listing import sandbox_for_listing
 from etdi.features.sandbox.plan import sandbox_for
 from etdi.gate.feature import Feature, ServerContext, ServerUnderReview
 from etdi.gate.launch import LaunchPlan
@@ -24,8 +25,9 @@ class Sandboxing(Feature):
     """Starts a server in its sandbox, and tells a reviewer what a server can reach with or without one."""
 
     def launch(self, plan: LaunchPlan) -> LaunchPlan:
-        assert isinstance(plan, PinnedPlan) and plan.context and plan.found, "the pin has found the server's code"
-        sandbox = sandbox_for(self.home, plan.name, plan.context, plan.found, plan.copy)
+        assert isinstance(plan, PinnedPlan), "the pin has found the server's code"
+        is_configured = self.home.config().server(plan.name).sandbox
+        sandbox = sandbox_for(self.home, plan) if is_configured else sandbox_for_listing(self.home, plan)
         return replace(plan, link=ConfinedProcess(self.home, plan.name, sandbox, plan.stderr, plan.channel))
 
     def notes(self, server: ServerUnderReview) -> Iterator[ReviewNote]:

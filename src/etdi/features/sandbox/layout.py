@@ -7,6 +7,7 @@ from msgspec import Struct
 
 TEMPORARY = Path("/tmp")
 PRIVATE_HOME = TEMPORARY / "home"
+_ORIGINALS = Path("/dev/etdi-originals")
 
 
 def within(path: Path, folders: Iterable[Path]) -> bool:
@@ -27,6 +28,15 @@ class Layout(Struct, frozen=True):
     hidden_folders: frozenset[Path]
     hidden_files: frozenset[Path]
     cwd: Path
+    # The rest is for a sandbox that is disposable: what is not mounted can be written, and vanishes with it.
+    is_disposable: bool = False
+    overlaid: frozenset[Path] = frozenset()  # the folders of `code` that get a writable layer
+    copied: frozenset[Path] = frozenset()  # the files of `code` that `copies` puts in place
+    empty: frozenset[Path] = frozenset()  # folders that exist, with nothing in them
+
+    def copies(self) -> dict[Path, Path]:
+        """Return the place at which each copied file is mounted. It must be copied from there before the start."""
+        return {path: _ORIGINALS / str(number) for number, path in enumerate(sorted(self.copied - self.hidden_files))}
 
     def options(self) -> Iterator[str]:
         """Yield the options with which bubblewrap builds this file system."""
@@ -37,6 +47,10 @@ class Layout(Struct, frozen=True):
         hidden = {path for path in self.hidden_folders | self.hidden_files if within(path, shown)}
         hidden -= {path for path in hidden if within(path, hidden - {path})}
         steps: dict[Path, tuple[object, ...]] = {path: (option, path, path) for path, option in shown.items()}
+        steps |= {path: ("--overlay-src", path, "--tmp-overlay", path) for path in self.overlaid}
+        for path, original in self.copies().items():
+            del steps[path]
+            steps[original] = ("--ro-bind", path, original)
         for path in hidden:
             # Make each writable folder above it a mount point. That cannot be renamed, so the server cannot move
             # the folder aside and put a file of its own in the hidden one's place.
@@ -46,8 +60,9 @@ class Layout(Struct, frozen=True):
                     steps[parent] = ("--bind", parent, parent)
             steps[path] = ("--tmpfs", path) if path in self.hidden_folders else ("--ro-bind", "/dev/null", path)
         steps |= {path: ("--symlink", to, path) for path, to in self.links.items() if not within(path, shown)}
-        if not within(self.cwd, shown):
-            steps.setdefault(self.cwd, ("--dir", self.cwd))
+        for folder in (self.cwd, *self.empty, *(path.parent for path in self.copied)):
+            if not within(folder, shown):
+                steps.setdefault(folder, ("--dir", folder))
 
         # The folders that lead to a mount below /tmp are read-only, so that a write there fails. In the private
         # /tmp it would succeed, and vanish unnoticed.
@@ -60,9 +75,9 @@ class Layout(Struct, frozen=True):
         own |= {Path(path): ("--ro-bind-try", path, path) for path in ("/proc/sys", "/proc/sysrq-trigger")}
         if TEMPORARY not in shown:
             own |= {TEMPORARY: ("--tmpfs", TEMPORARY), PRIVATE_HOME: ("--dir", PRIVATE_HOME)}
-        for _, step in sorted((own | steps).items()):  # a folder before what is in it
+        for _, step in sorted((steps | own).items()):  # a folder before what is in it
             yield from map(str, step)
         for path in [path for path, step in steps.items() if step[0] == "--tmpfs"] + [Path("/")]:
-            if path not in self.write:
+            if path not in self.write and not self.is_disposable:
                 yield from ("--remount-ro", str(path))
         yield from ("--chdir", str(self.cwd))

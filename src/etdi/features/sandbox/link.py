@@ -16,6 +16,7 @@ from etdi.features.sandbox import engines, inside
 from etdi.features.sandbox.grants import Grants
 from etdi.features.sandbox.layout import Layout
 from etdi.features.sandbox.network import Blocked, start_proxy
+from etdi.features.sandbox.program import Program
 from etdi.gate.launch import ChannelHandler
 from etdi.store.home import Home
 from etdi.transports.link import Receiver
@@ -25,15 +26,14 @@ from etdi.transports.target import Stderr
 # On the sandbox's own loopback, at an address that no granted port can take.
 _ADDRESS, _PROXY, _CHANNEL = "127.0.0.2", 3128, 3129
 # These would make bubblewrap or `etdi publish`, which are outside, load or use what belongs to the server.
-_INSIDE_ONLY = LOADERS | {"HOME", "TMPDIR"}
+_INSIDE_ONLY = LOADERS | {"HOME", "TMPDIR", "PATH"}
 _NOBODY = "65534"
 
 
 class Sandbox(Struct, frozen=True):
-    """All that is needed to start one server confined. `words` is its command, and `channel` lets it call tools."""
+    """All that is needed to start one server confined. `channel` lets it call tools."""
 
-    wrappers: Words  # these are etdi's own, and stay outside
-    words: Words
+    program: Program
     env: dict[str, str]
     layout: Layout
     grants: Grants
@@ -57,7 +57,8 @@ class ConfinedProcess(Process):
             words, env = await self._bubblewrap()
             # bubblewrap gets no variable that the server may not see, as /proc would show it to the server.
             self._env = {name: value for name, value in self._sandbox.env.items() if name not in self._inner} | env
-            self._command = (*self._sandbox.wrappers, *words)
+            self._env["PATH"] = self._sandbox.program.search_path
+            self._command = (*self._sandbox.program.wrappers, *words)
             await super().open(receiver)
         except BaseException:
             await self._stack.aclose()
@@ -71,8 +72,8 @@ class ConfinedProcess(Process):
 
     async def _bubblewrap(self) -> tuple[Words, dict[str, str]]:
         """Return the command that starts the server in its sandbox, and the variables to add for it."""
-        sandbox, socat, words = self._sandbox, shutil.which("socat"), self._sandbox.words
-        bridges, env = await self._bridges() if socat else ([], {})
+        sandbox, socat, words = self._sandbox, shutil.which("socat"), self._sandbox.program.words
+        bridges, env = await self._bridges() if socat and not sandbox.layout.is_disposable else ([], {})
         if socket_filter := engines.socket_filter():
             self._mounts.add(socket_filter)
             words = (str(socket_filter), *words)
@@ -86,6 +87,9 @@ class ConfinedProcess(Process):
                 # Start the server once every bridge listens (the state 0A), or after a thousand tries.
                 listening = f"[ $(/usr/bin/env -i grep -c ' 0A ' /proc/net/tcp) -ge {len(bridges)} ]"
                 script += f"n=0; until {listening} || [ $((n += 1)) -gt 999 ]; do /bin/sleep .002; done; "
+            words = ("/bin/sh", "-c", script + 'exec "$@"', "sh", *words)
+        if copies := sandbox.layout.copies():
+            script = "".join(f"{shlex.join(['/bin/cp', str(original), str(to)])}; " for to, original in copies.items())
             words = ("/bin/sh", "-c", script + 'exec "$@"', "sh", *words)
         layout = replace(sandbox.layout, code=sandbox.layout.code | self._mounts)
         # Root is given another user id, so that it has no more rights inside than anyone else.

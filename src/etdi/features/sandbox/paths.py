@@ -18,7 +18,7 @@ from etdi.store.home import Home
 _SYSTEM = """
     /usr /bin /sbin /lib /lib32 /lib64 /nix/store /etc/alternatives /etc/ld.so.cache /etc/localtime /etc/hosts
     /etc/nsswitch.conf /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/ca-trust
-    /etc/ca-certificates /etc/mime.types
+    /etc/ca-certificates /etc/mime.types /etc/timezone /etc/os-release
 """
 _KERNEL = [Path("/proc"), Path("/sys"), Path("/dev")]
 _LINKS = 40  # as many as the kernel follows
@@ -123,10 +123,14 @@ def granted_paths(home: Home, grants: Grants) -> tuple[set[Path], set[Path], dic
             raise BadGrant(item.access, item.path, "names a path that does not exist")
         if outer:  # a server that can write there could have made the link
             raise BadGrant(item.access, item.path, "leads out of another granted folder by a symbolic link")
-        if within(real, [home.path.resolve(), *_KERNEL]):
+        if is_never_granted(home, real):
             raise BadGrant(item.access, item.path, "lies in etdi's home, /proc, /sys or /dev, which are never granted")
     read, write = ({traced[item][0] for item in traced if item.access == access} for access in ("read", "write"))
     return read, write, {link: to for _, links in traced.values() for link, to in links.items()}
+
+
+def is_never_granted(home: Home, real: Path) -> bool:
+    return within(real, [home.path.resolve(), *_KERNEL])
 
 
 def _holds(folder: Path, paths: Iterable[Path]) -> bool:
