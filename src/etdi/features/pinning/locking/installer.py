@@ -1,6 +1,7 @@
 """The interface to a package manager, and the lock that it makes."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
@@ -71,6 +72,13 @@ class NoRelease(ServerError):
     """The registry has answered, and has no release that fits."""
 
 
+def checked_version(version: str) -> str:
+    """Return a version that a registry or a pin gives. Raises if a package manager could read it as anything else."""
+    if not re.fullmatch(r"v?\d[\w.+!-]{0,255}", version, re.ASCII) or version.endswith((".tgz", ".tar", ".gz")):
+        raise ServerError("the version of its package is not a version number", version[:300])
+    return version
+
+
 class Installer(ABC):
     """Does for one command what its launcher would, in separate steps. Each raises `ServerError` if it fails."""
 
@@ -92,7 +100,10 @@ class Installer(ABC):
     @property
     @abstractmethod
     def unknown_option(self) -> str | None:
-        """The name of an option of the launcher's that this installer cannot honour, if the command has one."""
+        """The name of an option or a setting of the launcher's that this installer cannot honour, if there is one.
+
+        It also names a package manager that is needed and missing. Finding out may start a program.
+        """
 
     # Locking
 
@@ -129,19 +140,19 @@ class Installer(ABC):
         search = os.pathsep.join([str(programs), self.context.env.get("PATH", os.defpath)])
         return (str(program), *self.context.launch.words[self.context.launch.rest :]), {"PATH": search}
 
-    # The launcher's own folders
+    # The launcher's own folders. They are known for npx and uvx.
 
-    @abstractmethod
     def cache(self) -> Path | None:
         """Ask where the launcher keeps what it installs. This starts a program, so the answer is kept."""
+        return None
 
-    @abstractmethod
     def launcher_folders(self, cache: Path) -> Iterator[LauncherFolder]:
         """Yield each folder below `cache` in which the launcher has installed any version of the package."""
+        yield from ()
 
-    @abstractmethod
     def prepare_launcher(self, *, run_scripts: bool) -> Path:
         """Have the launcher install what the command would run without etdi, and return the root of that folder."""
+        raise ServerError(f"etdi does not know where {self.context.launch.launcher} keeps its packages")
 
     @abstractmethod
     def through_launcher(self, version: str, integrity: str) -> tuple[Words, str]:

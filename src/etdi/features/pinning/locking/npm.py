@@ -7,20 +7,20 @@ only the settings that choose a registry or a release are taken over.
 import hashlib
 import json
 import os
-import re
-import sys
-import tempfile
+import posixpath
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from etdi.core.errors import ServerError
 from etdi.core.jsontext import Object
 from etdi.features.pinning.commands import Words
-from etdi.features.pinning.locking import tools
+from etdi.features.pinning.locking import npm_lock, npmrc, tools
 from etdi.features.pinning.locking.installer import (
     Installer,
     LauncherFolder,
@@ -28,29 +28,33 @@ from etdi.features.pinning.locking.installer import (
     NeedsScripts,
     NoRelease,
     PublishedRelease,
+    checked_version,
 )
+from etdi.features.pinning.locking.npm_lock import PACKAGES
 from etdi.features.pinning.packages import npm_programs
 
-# The settings that say where releases come from, and which are chosen.
-_SETTING = re.compile(
-    r"(@[^:]+:)?registry|//.+:\w+|_auth\w*|before|min-release-age[\w-]*|tag|(https-)?proxy|noproxy|strict-ssl|ca|cafile"
-)
 _PATH_SETTINGS = ("cache", "userconfig", "globalconfig", "cafile")
-_RESOLVING = ("offline", "prefer-offline", "prefer-online", "legacy-peer-deps", "force", "ignore-scripts")
-_WITHOUT_EFFECT = ("y", "yes", "q", "quiet", "s", "silent", "loglevel", "p", "package", "node-options", "no-audit")
+_RESOLVING = ("offline", "prefer-offline", "prefer-online", "force", "ignore-scripts")
+_WITHOUT_EFFECT = (
+    *("y", "yes", "q", "quiet", "s", "silent", "loglevel", "p", "package", "node-options"),
+    *("no-audit", "no-fund", "no-update-notifier", "no-progress"),
+)
 _ALWAYS = (
-    *("--no-audit", "--no-fund", "--no-update-notifier", "--no-workspaces", "--global=false", "--dry-run=false"),
-    *("--package-lock", "--bin-links", "--loglevel=warn"),
-    *("--fetch-retries=1", "--fetch-retry-mintimeout=1000", "--fetch-timeout=30000"),  # npm would wait 15 minutes
+    *("--no-audit", "--no-fund", "--no-update-notifier", "--no-workspaces", "--global=false", "--location=project"),
+    *("--dry-run=false", "--package-lock", "--bin-links", "--loglevel=warn", "--color=false"),
 )
 _LOCKING = (
-    "--package-lock-only",
-    "--save",
-    "--save-exact",
-    "--omit-lockfile-registry-resolved",
-    "--lockfile-version=3",
+    *("--package-lock-only", "--save", "--save-exact", "--omit-lockfile-registry-resolved", "--lockfile-version=3"),
+    "--prefer-online",
 )
-_PACKAGES = "node_modules/"
+# npm 10 runs the `prepare` script of a package from Git even if told to ignore scripts. It cannot without a shell.
+_NO_SCRIPTS = ("--ignore-scripts", f"--script-shell={os.devnull}")
+_DEFAULTS = {
+    "npm_config_fetch_retries": "1",  # npm would wait for 15 minutes
+    "npm_config_fetch_retry_mintimeout": "1000",
+    "npm_config_fetch_timeout": str(tools.SILENCE_SECONDS * 1000),
+    "npm_config_git": "git",  # or the .npmrc in a package from Git could name a program of its own
+}
 
 
 class Npm(Installer):
@@ -59,62 +63,51 @@ class Npm(Installer):
         known = (*_PATH_SETTINGS, *_RESOLVING, *_WITHOUT_EFFECT)
         names = (name for name, _ in self.context.launch.runner_options)
         return next(
-            (name for name in names if not _SETTING.fullmatch(key := name.lstrip("-")) and key not in known), None
+            (name for name in names if not npmrc.SETTING.fullmatch(key := name.lstrip("-")) and key not in known), None
         )
 
     # Locking
 
     def lock(self, version: str = "", *, before: datetime | None = None, may_build: bool = False) -> Lock:
+        return self._lock(version, *([f"--before={before.isoformat()}"] if before else []))
+
+    def _lock(self, version: str, *options: str) -> Lock:
         with self._scratch() as folder:
-            cutoff = [f"--before={before.isoformat()}"] if before else []
-            options = (*_LOCKING, "--ignore-scripts", "--prefer-online", *cutoff)
-            self._npm(folder, "install", *options, self._spec(version), doing="locking its package")
+            words = (*_LOCKING, *_NO_SCRIPTS, *options, "--", self._spec(version))
+            self._npm(folder, "install", *words, doing="locking its package")
             try:
-                return self._read_lock((folder / "package-lock.json").read_text(encoding="utf-8"))
+                text = (folder / "package-lock.json").read_text(encoding="utf-8")
+                return npm_lock.read(text, self.request.name, self.fingerprint)
             except (OSError, ValueError, LookupError, TypeError):
                 raise ServerError("locking its package failed, as npm wrote no lock that etdi can read") from None
 
     def _spec(self, version: str) -> str:
-        wanted = version or self.request.range
+        wanted = checked_version(version) if version else self.request.range
         return f"{self.request.name}@{wanted}" if wanted else self.request.name
 
-    def _read_lock(self, text: str) -> Lock:
-        entries: dict[str, Object] = json.loads(text)["packages"]
-        own = entries[_PACKAGES + self.request.name]
-        versions: dict[str, set[str]] = {}
-        scripts, unhashed = set(), set()
-        for place, entry in entries.items():
-            if _PACKAGES not in place or entry.get("link") or not _is_for_this_system(entry):
-                continue
-            name, version = _name_of(place, entry), str(entry.get("version", ""))
-            if entry is not own:
-                versions.setdefault(name, set()).add(version)
-            if entry.get("hasInstallScript") or _is_from_git(entry):
-                scripts.add(f"{name}@{version}")
-            if not (entry.get("integrity") or entry.get("inBundle") or _is_from_git(entry)):
-                unhashed.add(f"{name}@{version}")
-        dependencies = {name: " ".join(sorted(versions[name])) for name in sorted(versions)}
-        integrity = str(own.get("integrity", ""))
-        return Lock(self.fingerprint, text, own["version"], integrity, dependencies, sorted(scripts), sorted(unhashed))
-
     def release(self, version: str = "") -> PublishedRelease:
-        fields = ("name", "version", "dist", "deprecated", "time")
+        words = ("--json", "--", self._spec(version), "name", "version", "dist", "dist-tags", "deprecated", "time")
         with self._scratch() as folder:
-            answer = self._npm(folder, "view", "--json", self._spec(version), *fields, doing="asking its registry")
+            answer = self._npm(folder, "view", *words, doing="asking its registry")
         if not answer.strip():
             raise NoRelease("the registry has no release that fits")
         try:
             found = json.loads(answer)
-            found = max(found, key=lambda each: self.sort_key(each["version"])) if isinstance(found, list) else found
+            found = max(found, key=self._preference) if isinstance(found, list) else found
             time, deprecated = found.get("time", {}).get(found["version"]), found.get("deprecated")
             return PublishedRelease(
-                found["version"],
+                checked_version(found["version"]),
                 str(found["dist"].get("integrity", "")),
                 datetime.fromisoformat(time).astimezone(UTC) if time else None,
                 str(deprecated) if deprecated else None,
             )
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ServerError("the registry's answer cannot be read") from None
+
+    def _preference(self, release: Object) -> tuple[bool, bool, Any]:
+        """Rank the releases in a range as npm does: one that is not deprecated, then `latest`, then the highest."""
+        is_latest = release["version"] == release.get("dist-tags", {}).get("latest")
+        return not release.get("deprecated"), is_latest, self.sort_key(release["version"])
 
     def sort_key(self, version: str) -> Any:
         import semver
@@ -124,26 +117,27 @@ class Npm(Installer):
     # Private copies
 
     def install(self, lock: Lock, folder: Path, scripts: Collection[str]) -> None:
-        entries: dict[str, Object] = json.loads(lock.text)["packages"]
-        # npm prepares a package from Git by running its code, and some versions do so even if told not to.
-        from_git = {
-            f"{_name_of(at, each)}@{each.get('version', '')}" for at, each in entries.items() if _is_from_git(each)
-        }
-        if unaccepted := from_git.intersection(lock.scripts).difference(scripts):
+        scripted = [package for package in npm_lock.packages(lock.text) if package.has_script]
+        # npm builds a package from Git while it unpacks the tree, and can then run only all scripts or none.
+        has_git = any(package.is_from_git for package in scripted)
+        if has_git and (unaccepted := {package.label for package in scripted}.difference(scripts)):
             raise NeedsScripts(unaccepted)
         (folder / "package-lock.json").write_text(lock.text, encoding="utf-8")
-        with self._project(folder, entries[""]):
+        with self._project(folder, json.loads(lock.text)["packages"][""]):
             slow = partial(self._npm, folder, seconds=tools.INSTALL_SECONDS)
+            unpack = partial(slow, "ci", *([] if has_git else _NO_SCRIPTS), doing="installing its package")
             try:
-                slow("ci", "--ignore-scripts", "--prefer-offline", doing="installing its package")
-            except NoRelease:  # npm's cached list of versions is older than the lock
-                slow("ci", "--ignore-scripts", "--prefer-online", doing="installing its package")
-            if scripts:
-                slow("rebuild", "--", *scripts, doing="running its install scripts")
+                unpack("--prefer-offline")
+            except NoRelease:  # npm's cached list of versions is older than the lock, or the cooldown has grown since
+                unpack("--prefer-offline=false", "--prefer-online", f"--before={datetime.now(UTC).isoformat()}")
+            # A script is chosen by its folder, as a name would also match another package with that alias.
+            places = [f"./{package.place}" for package in scripted if package.label in scripts]
+            if places and not has_git:
+                slow("rebuild", "--", *places, doing="running its install scripts")
 
     def command(self, folder: Path) -> tuple[Words, dict[str, str]]:
-        name = self.named_program or default_program(folder / _PACKAGES / self.request.name, self.request.name)[0]
-        words, env = self._starting(folder / _PACKAGES / ".bin", name)
+        name = self.named_program or default_program(folder / PACKAGES / self.request.name, self.request.name)[0]
+        words, env = self._starting(folder / PACKAGES / ".bin", name)
         options = self.context.launch.option("--node-options")
         return words, env | ({"NODE_OPTIONS": options} if options else {})
 
@@ -154,13 +148,14 @@ class Npm(Installer):
         return Path(answer, "_npx") if answer else None
 
     def launcher_folders(self, cache: Path) -> Iterator[LauncherFolder]:
-        own = _PACKAGES + self.request.name
+        own = PACKAGES + self.request.name
         for root in sorted(cache.glob("*")):
             # npm links a package's programs once it has unpacked every file, so a file that is newer was written later.
             with suppress(OSError, ValueError):
-                links = (root / _PACKAGES / ".bin" / name for name in npm_programs(root / own))
-                installed = max(_changed(link.lstat()) for link in links)
-                yield LauncherFolder(f"{root} {installed}", root, [own], partial(_is_later, installed))
+                programs = npm_programs(root / own)
+                installed = max(_changed((root / PACKAGES / ".bin" / name).lstat()) for name in programs)
+                paths = {posixpath.normpath(f"{own}/{path}") for path in programs.values()}
+                yield LauncherFolder(f"{root} {installed}", root, [own], partial(_is_later, installed, paths))
 
     def prepare_launcher(self, *, run_scripts: bool) -> Path:
         spec, cache = self.context.launch.entry, self.cache()
@@ -182,7 +177,7 @@ class Npm(Installer):
             return launch.running(spec), integrity
         with suppress(OSError, ValueError, LookupError, TypeError):
             lock = json.loads((self._usual_cache() / _npx_name(spec) / "package-lock.json").read_bytes())
-            installed = lock["packages"][_PACKAGES + self.request.name]["integrity"]
+            installed = lock["packages"][PACKAGES + self.request.name]["integrity"]
             return launch.running(spec, "--prefer-offline"), str(installed)
         with suppress(ServerError):  # npx is about to download it
             integrity = self.release(version).integrity or integrity
@@ -202,47 +197,48 @@ class Npm(Installer):
         options = self._options()
         if any(argument.startswith("--before=") for argument in arguments):  # npm refuses to be given both
             options = [option for option in options if not option.startswith("--min-release-age=")]
+        npm, context = tools.required(self.context, "npm"), replace(self.context, env=self._variables())
         words = (verb, *_ALWAYS, *options, *arguments)
-        npm = tools.required(self.context, "npm")
-        return tools.run(self.context, npm, words, doing=doing, cwd=folder, seconds=seconds)[0]
+        return tools.run(context, npm, words, doing=doing, cwd=folder, env=_DEFAULTS, seconds=seconds)[0]
+
+    def _variables(self) -> dict[str, str]:
+        """The environment for npm. A path is made absolute, as npm runs in another folder."""
+        env, paths = self.context.env, [f"npm_config_{name}" for name in _PATH_SETTINGS]
+        return env | {name: npmrc.absolute(env[name], self.context.cwd) for name in env if name.lower() in paths}
 
     def _options(self) -> list[str]:
-        """The launcher's options that npm needs too. A path is made absolute, as npm runs in another folder."""
+        """The launcher's options that npm needs too. A path is made absolute here too."""
         options = []
         for name, value in self.context.launch.runner_options:
-            if name.lstrip("-") in _PATH_SETTINGS and value and not value.startswith("~"):
-                value = str(self.context.cwd / value)
+            if name.lstrip("-") in _PATH_SETTINGS and value:
+                value = npmrc.absolute(value, self.context.cwd)
             if name.lstrip("-") not in _WITHOUT_EFFECT:
                 options.append(name if value is None else f"{name}={value}")
         return options
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
-        try:
-            with tempfile.TemporaryDirectory(prefix="etdi-") as name, self._project(Path(name), {}):
-                yield Path(name)
-        except OSError as error:
-            raise ServerError(f"npm cannot be given a temporary folder: {error.strerror}") from None
+        with tools.temporary_folder() as folder, self._project(folder, {}):
+            yield folder
 
     @contextmanager
     def _project(self, folder: Path, manifest: Object) -> Iterator[None]:
         """Make `folder` a project for npm. Its settings may hold a login, so they are there only meanwhile."""
         (folder / "package.json").write_text(json.dumps({"name": "server", **manifest}), encoding="utf-8")
         try:
-            (folder / ".npmrc").write_text("\n".join(self._project_settings()), encoding="utf-8")
+            (folder / ".npmrc").touch(0o600)
+            (folder / ".npmrc").write_text("\n".join(self._settings), encoding="utf-8")
             yield
         finally:
             (folder / ".npmrc").unlink(missing_ok=True)
 
-    def _project_settings(self) -> list[str]:
+    @cached_property
+    def _settings(self) -> list[str]:
         """The lines of the open project's `.npmrc` that choose a registry or a release."""
-        cwd = self.context.cwd
-        projects = (at for at in (cwd, *cwd.parents) if (at / "package.json").exists() or (at / _PACKAGES).exists())
-        try:
-            lines = (next(projects, cwd) / ".npmrc").read_text(encoding="utf-8-sig", errors="replace").splitlines()
-        except FileNotFoundError:
-            return []
-        return [line for line in lines if "=" in line and _SETTING.fullmatch(line.partition("=")[0].strip())]
+        project = npmrc.project_of(self.context.cwd)
+        if any((above / "package.json").exists() for above in project.parents):  # a workspace has its root's settings
+            project = Path(self.context.ask(self.context.tool("npm"), "prefix", "--no-update-notifier") or project)
+        return [npmrc.anchored(line, self.context.cwd) for line in npmrc.lines(project / ".npmrc", npmrc.SETTING)]
 
 
 def default_program(package: Path, name: str) -> tuple[str, str]:
@@ -254,21 +250,6 @@ def default_program(package: Path, name: str) -> tuple[str, str]:
     return chosen, programs[chosen]
 
 
-def _name_of(place: str, entry: Object) -> str:
-    """The name of a lock's entry. It states one only if it is installed under an alias."""
-    return str(entry.get("name") or place.rpartition(_PACKAGES)[2])
-
-
-def _is_from_git(entry: Object) -> bool:
-    return str(entry.get("resolved", "")).startswith("git")
-
-
-def _is_for_this_system(entry: Object) -> bool:
-    """A lock lists the optional packages of every system, and npm installs only those of this one."""
-    systems = entry.get("os") or [sys.platform]
-    return not entry.get("optional") or sys.platform in systems or any(str(each)[:1] == "!" for each in systems)
-
-
 def _npx_name(spec: str) -> str:
     """The name of the folder in which npx keeps `spec`, as libnpmexec makes it."""
     return hashlib.sha512(spec.encode()).hexdigest()[:16]
@@ -278,5 +259,6 @@ def _changed(stat: os.stat_result) -> int:
     return max(stat.st_mtime_ns, stat.st_ctime_ns)
 
 
-def _is_later(installed: int, _path: str, stat: os.stat_result) -> bool:
-    return _changed(stat) > installed
+def _is_later(installed: int, programs: set[str], path: str, stat: os.stat_result) -> bool:
+    """Whether a file was written after the install. npm itself makes the programs executable after linking them."""
+    return _changed(stat) > installed and path not in programs

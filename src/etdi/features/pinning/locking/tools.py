@@ -3,12 +3,15 @@
 import logging
 import re
 import subprocess
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from etdi.core import masking
 from etdi.core.errors import ServerError
-from etdi.features.pinning.commands import LOADERS, without_password
+from etdi.features.pinning.commands import LOADERS
 from etdi.features.pinning.context import CommandContext
 from etdi.features.pinning.locking.installer import NoRelease
 
@@ -17,19 +20,19 @@ log = logging.getLogger("etdi")
 LOCK_SECONDS = 120
 INSTALL_SECONDS = 900
 PROGRESS_SECONDS = 10
+SILENCE_SECONDS = 15  # a registry that is silent for this long is asked once more, and then given up
 _QUOTED_CHARACTERS = 1500
 
 # What npm, uv and pip print, and what it means. The first match counts.
 _FULL = r"ENOSPC|EDQUOT|No space left on device|Disk quota exceeded"
-_NO_RELEASE = r"E404|ETARGET|ENOVERSIONS|No solution found|No matching distribution"
+_NO_RELEASE = r"E404|ETARGET|ENOVERSIONS|No solution found|No matching distribution|ResolutionImpossible"
 _CAUSES = {
     _FULL: "the disk is full",
     r"EINTEGRITY|Hash mismatch|DO NOT MATCH THE HASHES": "the registry served other contents than the lock names",
-    r"E40[13]|ENEEDAUTH|\b40[13] (Unauthorized|Forbidden)": "the registry refused the login",
-    r"TIMEDOUT|TIMEOUT|timed out": "the registry did not answer in time",
-    r"ECONN|ENOTFOUND|EAI_AGAIN|ENETUNREACH|ENOTCACHED|E5\d\d|Failed to fetch|error sending request": (
-        "the registry cannot be reached"
-    ),
+    r"E40[13]|ENEEDAUTH|\b40[13] (Unauthorized|Forbidden|Client Error)": "the registry refused the login",
+    r"TIMEDOUT|TIMEOUT|timed out|network timeout": "the registry did not answer in time",
+    r"ECONN|ENOTFOUND|EAI_AGAIN|ENETUNREACH|ENOTCACHED|E5\d\d|Failed to fetch|error sending request"
+    r"|[Cc]onnection (broken|error|refused)|too many 5\d\d|5\d\d Server Error": "the registry cannot be reached",
     _NO_RELEASE: "the registry has no release that fits",
 }
 
@@ -67,9 +70,9 @@ def run(
     try:
         output, errors = _wait(process, stdin, doing, seconds)
     finally:
-        process.kill()
-        process.wait()
-    if process.returncode or re.search(_FULL, errors):  # npm only warns of a file that it could not write
+        _end(process)
+    # npm only warns of a file that it could not write.
+    if process.returncode or re.search(f"TAR_ENTRY_ERROR ({_FULL})", errors):
         raise _failure(doing, program, output, errors)
     return output, errors
 
@@ -86,11 +89,37 @@ def _wait(process: "subprocess.Popen[str]", stdin: str | None, doing: str, secon
     raise ServerError(f"{doing} was given up after {seconds:.0f} seconds, as the registry or the install is too slow")
 
 
+def _end(process: "subprocess.Popen[str]") -> None:
+    """End a program that still runs, with the scripts that it has started: they would go on writing into the copy."""
+    if process.poll() is None:
+        import psutil
+
+        with suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    child.kill()
+        process.kill()
+    process.wait()
+
+
 def _failure(doing: str, program: Path, output: str, errors: str) -> ServerError:
-    pattern = next((pattern for pattern in _CAUSES if re.search(pattern, errors + output)), None)
+    said = re.sub(r"(?m)^npm (warn|WARN) (?!tar ).*\n", "", errors).strip()  # a warning may quote a publisher
+    pattern = next((pattern for pattern in _CAUSES if re.search(pattern, said + output)), None)
     cause = _CAUSES[pattern] if pattern else f"{program.name} reported an error"
-    quoted = without_password((errors or output).strip())[-_QUOTED_CHARACTERS:]
-    return (NoRelease if pattern == _NO_RELEASE else ServerError)(f"{doing} failed, as {cause}", quoted)
+    # A registry's token may stand in any part of its address.
+    quoted = re.sub(r"https?://[^\s`'\")]+", lambda url: masking.url(url[0], masking.stars), said or output.strip())
+    error = NoRelease if pattern == _NO_RELEASE else ServerError
+    return error(f"{doing} failed, as {cause}", quoted[-_QUOTED_CHARACTERS:])
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """Make a folder that only this user can read, and remove it afterwards."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="etdi-") as name:
+            yield Path(name)
+    except OSError as error:
+        raise ServerError(f"its package manager cannot be given its files: {error.strerror}") from None
 
 
 def required(context: CommandContext, name: str) -> Path:
