@@ -77,7 +77,7 @@ PLUGINS = {"s.py": "importlib.import_module(name)", "plugin.py": ""}
         ),
         (LOOSE | {"go.sh": 'exec python "$DIR/other.py"'}, "sh go.sh", "go.sh other.py"),
         (PROJECT, "python p/tests/t.py", "app/__init__.py app/main.py pyproject.toml tests/t.py"),
-        (PROJECT, "python p/app/main.py", "app/__init__.py app/main.py extra.py pyproject.toml tests/t.py tests/u.py"),
+        (PROJECT, "python p/app/main.py", "app/__init__.py app/main.py extra.py pyproject.toml"),
     ],
 )
 def test_code_counts_and_what_lies_around_it_does_not(world, plan, files, command, pinned):

@@ -44,7 +44,7 @@ def test_another_host_with_other_arguments_and_a_newer_runtime_raises_no_alarm(w
     server, python = world.server(), world.folder / "python3"
     python.symlink_to(sys.executable)
     server.command[0] = str(python)
-    world.etdi("review", "demo", "--", *server.command, input="y\n", env={"PYTHONPATH": "/from/the/shell"})
+    world.etdi("review", "demo", "--", *server.command, input="y\n", env={"PYTHONUSERBASE": "/from/the/shell"})
     python.unlink()
     python.write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
     python.chmod(0o700)
@@ -54,7 +54,7 @@ def test_another_host_with_other_arguments_and_a_newer_runtime_raises_no_alarm(w
 
 
 def test_a_variable_that_only_the_host_sets_is_a_change_that_a_review_can_accept(world):
-    server, env = world.accepted(), {**os.environ, "NODE_OPTIONS": "--require=/x.js"}
+    server, env = world.accepted(), {**os.environ, "PYTHONUSERBASE": "/from/the/host"}
     assert code(world.connect(server, env=env).call()) == "CODE_CHANGED"
     world.accept("demo", server.command)
     assert code(world.connect(server, env=env).call()) is None
@@ -64,7 +64,7 @@ def test_a_running_gateway_takes_up_a_review_from_another_environment(world):
     server = world.server()
     host = world.connect(server)
     assert code(host.call()) == "BASELINE_MISSING"
-    shell = {"PYTHONPATH": "/from/the/shell", "PATH": str(Path(sys.executable).parent)}
+    shell = {"PYTHONUSERBASE": "/from/the/shell", "PATH": str(Path(sys.executable).parent)}
     world.etdi("review", "demo", "--", "python", *server.command[1:], input="y\n", env=shell)
     assert code(host.call()) is None
     assert world.states() == {"demo": "accepted"}

@@ -60,13 +60,13 @@ def test_a_signatures_origin_matches_its_own_masked_url_and_no_other():
 def test_a_changed_secret_is_named_but_neither_stored_nor_shown(world):
     server = world.server()
     server.command[1:1] = ["-X", f"password={SECRET}"]
-    env = {"JAVA_TOOL_OPTIONS": f"-Dpassword={SECRET}"}
+    env = {"PYTHONUSERBASE": f"/{SECRET}"}
     shown = world.etdi("review", "demo", "--", *server.command, input="y\n", env=env).stdout
     assert code(world.connect(server, env={**os.environ, **env}).call()) is None
     server.command[2] += "2"
-    changed = {**os.environ, "JAVA_TOOL_OPTIONS": f"-Dpassword={SECRET}2"}
+    changed = {**os.environ, "PYTHONUSERBASE": f"/{SECRET}2"}
     assert code(world.connect(server, env=changed).call()) == "CODE_CHANGED"
-    assert [change["path"] for change in world.changes()] == ["/options/0", "/variables/JAVA_TOOL_OPTIONS"]
+    assert [change["path"] for change in world.changes()] == ["/options/0", "/variables/PYTHONUSERBASE"]
     shown += world.etdi("diff").stdout
     assert "new: -X sha256-" in shown
     assert SECRET not in shown

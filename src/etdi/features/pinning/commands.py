@@ -1,6 +1,6 @@
 """Parses a command line to find the word that names its code.
 
-It knows each launcher's syntax and nothing of the disk, and does no I/O.
+It knows each launcher's syntax, with the options in `launchers.py`, and nothing of the disk. It does no I/O.
 """
 
 import hashlib
@@ -12,6 +12,10 @@ from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
+
+from etdi.features.pinning import launchers
+from etdi.features.pinning.launchers import names
+from etdi.features.pinning.options import LauncherOption, OptionSyntax, read
 
 Words = tuple[str, ...]
 Kind = Literal["script", "module", "program", "inline", "npm", "pypi", "image", "unknown"]
@@ -31,6 +35,10 @@ class Command(Struct, frozen=True):
     through: Words = ()  # the shells, and `env`, that the command was wrapped in
     env: dict[str, str] = {}
     folders: Words = ()  # a shell changes to each in turn before it starts `words`
+    given: tuple[LauncherOption, ...] = ()  # the launcher's options, in order
+    joined: int = 0  # how many characters stand before the entry in its word, as in `--from=NAME`
+    verb: int = 0  # the index of a container engine's `run`, or of the `container` before it
+    separator: int = 0  # the index of a `--` among the server's arguments that the launcher takes out
 
     @property
     def launcher(self) -> str:
@@ -39,30 +47,49 @@ class Command(Struct, frozen=True):
     @property
     def entry(self) -> str:
         """The script, module, package or image that the command runs, also if it stands in `--from=NAME`."""
-        word = self.words[self.at]
-        return word.partition("=")[2] if word.startswith("--") else word
+        return self.words[self.at][self.joined :]
+
+    @property
+    def arguments(self) -> Words:
+        """The arguments that the server gets."""
+        return tuple(word for at, word in enumerate(self.words) if at >= self.rest and at != self.separator)
+
+    @property
+    def unknown_option(self) -> str | None:
+        """The name of the first of the launcher's options that etdi does not know, if there is one."""
+        return next((option.name for option in self.given if not option.is_known), None)
 
     @property
     def names_its_code(self) -> bool:
         """Whether `entry` is surely a name: neither code itself, nor the value of an option that is unknown here."""
-        before = self.words[self.at - 1] if self.at else ""
-        may_take_value = before.startswith("--") and "=" not in before and before not in _HARMLESS | _BEFORE_ENTRY
-        return self.kind == "image" or (self.kind not in ("inline", "unknown") and not may_take_value)
+        unknown = (each for each in self.given if not each.is_known and each.at < self.rest)
+        is_certain = all(self.words[each.at].startswith(f"{each.name}=") for each in unknown)
+        return is_certain and self.kind not in ("inline", "unknown")
+
+    @property
+    def runs_a_runtime(self) -> bool:
+        """Whether a package runner starts a program that only runs other code, as `uvx --from NAME python` does."""
+        program = self.words[self.rest - 1].partition("@")[0]
+        is_named = self.at < self.rest - 1
+        runtimes = _RUNTIMES | _OTHER_LAUNCHERS if is_named else _RUNTIMES
+        return self.kind in ("npm", "pypi") and (is_named or "/" not in program) and program_name(program) in runtimes
 
     @property
     def options(self) -> list[str]:
         """The launcher's words that count for the pin. They may hold secrets, so mask them before storing them."""
-        words = [word for place, word in enumerate(self.words[: self.rest]) if place not in (0, self.at)]
+        left_out = (0, self.at, self.verb if self.words[self.verb] == "container" else 0)
+        words = [word for place, word in enumerate(self.words[: self.rest]) if place not in left_out]
         if self.kind == "image":
             words = [word if word.startswith(_LOADS) else _SETTING.sub(r"\1", word) for word in words]
         return [without_password(word) for word in words if word not in _HARMLESS]
 
     def values(self, *names: str) -> list[str]:
         """Return every value that the launcher is given for the option with these names."""
-        parts = [word.partition("=") for word in self.words[: self.rest - 1]]
-        return [
-            value if equals else self.words[at + 1] for at, (name, equals, value) in enumerate(parts) if name in names
-        ]
+        return [option.value for option in self.given if option.name in names and option.value is not None]
+
+    def has(self, *names: str) -> bool:
+        """Whether the launcher is given an option with one of these names."""
+        return any(option.name in names for option in self.given)
 
     def option(self, name: str) -> str | None:
         """Return the last value of one of the launcher's options, which is the one that counts."""
@@ -71,27 +98,16 @@ class Command(Struct, frozen=True):
     @property
     def runner_options(self) -> list[tuple[str, str | None]]:
         """The options of a package runner such as `npx`, in order. A flag has None for its value."""
-        valued, found = _NPX if self.kind == "npm" else _UV, []
-        words = iter(self.words[1 : self.rest - 1])
-        for word in words:
-            name, equals, value = word.partition("=")
-            if word.startswith("-") and word != "--":
-                takes_next = not equals and (word in valued or word.startswith(("--//", "--@")))
-                found.append((name, value if equals else next(words, "") if takes_next else None))
-        return found
+        return [(option.name, option.value) for option in self.given]
 
     def running(self, entry: str, *options: str) -> Words:
         """Return the command with another entry, and with `options` added after the launcher."""
-        before = self.words[self.at].removesuffix(self.entry)
+        before = self.words[self.at][: self.joined]
         return (self.words[0], *options, *self.words[1 : self.at], before + entry, *self.words[self.at + 1 :])
 
 
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
 # Variables that make a runtime load more code.
-LOADERS = _set("""
+LOADERS = names("""
     NODE_OPTIONS NODE_PATH npm_config_node_options NPM_CONFIG_NODE_OPTIONS BUN_OPTIONS
     PYTHONPATH PYTHONHOME PYTHONUSERBASE PYTHONPLATLIBDIR PYTHONPYCACHEPREFIX
     LD_PRELOAD LD_AUDIT LD_LIBRARY_PATH GCONV_PATH DYLD_INSERT_LIBRARIES DYLD_LIBRARY_PATH DYLD_FRAMEWORK_PATH
@@ -101,11 +117,10 @@ LOADERS = _set("""
 _LOADS = tuple(f"{before}{name}=" for name in LOADERS for before in ("", "--env="))
 _SETTING = re.compile(r"^((?:--env=|-e)?[A-Za-z_]\w*)=(?!bind,|volume,).*", re.DOTALL)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_HARMLESS = _set("-y --yes -q --quiet --silent")  # options that do not change which code runs
-_BEFORE_ENTRY = _set("-- --from --spec --package --module")
-SHELLS = _set("sh bash dash zsh")
+_HARMLESS = names("-y --yes -q --quiet --silent")  # options that do not change which code runs
+SHELLS = names("sh bash dash zsh")
 # Programs that run what their arguments name, in a way that is not worked out here.
-_OTHER_LAUNCHERS = _set("""
+_OTHER_LAUNCHERS = names("""
     bundle busybox cargo chrt cmd conda direnv doas docker-compose dotenv dotnet dnx env fish flatpak gdb go gradle
     hatch ionice jbang julia kubectl lua make mamba micromamba mise mvn nice nix nix-shell nohup op pdm pipenv pixi
     poetry powershell pwsh rscript rye setsid snap socat ssh stdbuf strace sudo swift taskset time timeout unshare
@@ -115,25 +130,32 @@ _OTHER_LAUNCHERS = _set("""
 # With `python -m`, these are not the server, but run what their arguments name.
 _LAUNCHER_MODULES = {*sys.stdlib_module_names, "etdi", "uvicorn", "uv", "pipx"}
 
-# The options that take the next word as their value.
-_PYTHON = _set("-W -X --check-hash-based-pycs")
-_NODE = _set("""
-    -r --require --import --loader --experimental-loader -C --conditions --env-file --env-file-if-exists --title
-    --input-type --disable-warning --tsconfig --project -P --preload --config -c --import-map --lock --cert
-""")
-_NPX = _set("-p --package --registry --cache --userconfig --prefix --loglevel --node-options -w --workspace")
-_UV = _set("""
-    --from --spec --with -w --with-editable --with-requirements --python -p --directory --project --package --extra
-    --group --only-group --no-group --env-file --index --default-index --index-url -i --extra-index-url --find-links
-    -f --index-strategy --keyring-provider --resolution --prerelease --exclude-newer --constraints -c --overrides
-    --build-constraints -b --cache-dir --config-file --color --link-mode --refresh-package --reinstall-package
-    --upgrade-package -P --python-preference --allow-insecure-host --config-setting -C --pip-args
-""")
-# Container engines have so many that the ones without a value are listed instead.
-_ENGINE_FLAGS = re.compile(
-    r"-[itdPq]+|--(rm|init|interactive|tty|detach|privileged|read-only|quiet|publish-all|no-healthcheck"
-    r"|oom-kill-disable|sig-proxy|replace|disable-content-trust|use-api-socket)"
-)
+_INTERPRETERS = {
+    "python": launchers.PYTHON,
+    "node": launchers.NODE,
+    "nodejs": launchers.NODE,
+    "tsx": launchers.TYPESCRIPT,
+    "ts-node": launchers.TYPESCRIPT,
+    "ruby": launchers.RUBY,
+    "perl": launchers.PERL,
+    "php": launchers.PHP,
+}
+_NPM_RUNNERS = {"npx": launchers.NPX, "bunx": launchers.BUNX, "pnpx": launchers.PNPM, "pnx": launchers.PNPM}
+# Programs that are told what to do by a verb, such as `run`, each with the options that may stand before it.
+_WITH_VERB = {
+    "npm": launchers.NPM,
+    "pnpm": launchers.PNPM,
+    "pn": launchers.PNPM,
+    "yarn": launchers.YARN,
+    "bun": launchers.BUN,
+    "deno": launchers.DENO,
+    "uv": launchers.UV,
+    "pipx": launchers.PIPX,
+    "mcp": launchers.MCP_RUN,
+    "fastmcp": launchers.MCP_RUN,
+    **dict.fromkeys(("docker", "podman", "nerdctl"), launchers.ENGINE),
+}
+_RUNTIMES = {*_INTERPRETERS, *_NPM_RUNNERS, *_WITH_VERB, *SHELLS, "uvx", "java", "env"} - {"mcp", "fastmcp"}
 
 
 def program_name(word: str) -> str:
@@ -142,9 +164,14 @@ def program_name(word: str) -> str:
     return "python" if re.fullmatch(r"(python|pypy)[\d.]*[tw]?|py", name) else name
 
 
+def is_launcher(name: str) -> bool:
+    """Whether a program of this name starts other programs, as a shell or a package runner does."""
+    return name in _OTHER_LAUNCHERS or name in {*SHELLS, *_NPM_RUNNERS, "uvx", "pipx", "ash", "ksh", "csh", "tcsh"}
+
+
 def without_password(text: str) -> str:
     """Remove the user and the password from each URL in `text`."""
-    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+    return re.sub(r"(?<=://)[^/@\s]+@", "", text, flags=re.ASCII)
 
 
 def digest(text: str) -> str:
@@ -159,12 +186,12 @@ def parse(command: Words, is_ours: Callable[[str], bool]) -> Command:
     launch = Command(command)
     while inner := _unwrap(launch, is_ours):
         launch = inner
-    kind, at, rest = _find(launch.words, 0)
-    if rest > len(launch.words):
-        kind, at, rest = "unknown", 0, 1
-    elif kind == "module" and launch.words[at].partition(".")[0] in _LAUNCHER_MODULES:
-        kind = "unknown"
-    return replace(launch, kind=kind, at=at, rest=rest)
+    found = _find(launch, 0)
+    if found.rest > len(launch.words):
+        return replace(launch, kind="unknown")
+    if found.kind == "module" and found.entry.partition(".")[0] in _LAUNCHER_MODULES:
+        return replace(found, kind="unknown")
+    return found
 
 
 def _unwrap(launch: Command, is_ours: Callable[[str], bool]) -> Command | None:
@@ -175,8 +202,8 @@ def _unwrap(launch: Command, is_ours: Callable[[str], bool]) -> Command | None:
         cut = words.index("--") + 1
         return replace(launch, words=words[cut:], wrappers=launch.wrappers + words[:cut])
     launch = replace(launch, through=(*launch.through, words[0]))
-    if name == "cmd" and len(words) > 2 and words[1].lower() == "/c" and not re.search(r"[&|<>^%]", "".join(words)):
-        return replace(launch, words=words[2:], wrappers=launch.wrappers + words[:2])
+    if name == "cmd":
+        return _inside_cmd(launch)
     if name == "env":
         return _assigning(launch, words[1:])
     if name in SHELLS and len(words) == 3 and words[1] == "-c":
@@ -192,6 +219,19 @@ def _unwrap(launch: Command, is_ours: Callable[[str], bool]) -> Command | None:
     return None
 
 
+def _inside_cmd(launch: Command) -> Command | None:
+    """Return the command after `cmd /c`, if it uses nothing of that shell's syntax."""
+    words, cut = launch.words, 1
+    while cut < len(words) and words[cut].lower() in ("/d", "/s", "/q", "/e:on", "/v:off"):
+        cut += 1
+    inner = words[cut + 1 :]
+    if not inner or words[cut].lower() != "/c" or re.search(r"[&|<>^%]", "".join(words)):
+        return None
+    if len(inner) == 1 and re.fullmatch(r'[\w.-]+ [^"]+', inner[0]):  # a whole command line, and no path with a space
+        inner = tuple(filter(None, inner[0].split(" ")))
+    return replace(launch, words=inner, wrappers=launch.wrappers + words[: cut + 1])
+
+
 def _assigning(launch: Command, words: Words) -> Command | None:
     """Move leading `NAME=VALUE` words into the command's environment, and skip a shell's `exec`."""
     env = dict(launch.env)
@@ -202,93 +242,117 @@ def _assigning(launch: Command, words: Words) -> Command | None:
     return replace(launch, words=words, env=env) if words and not words[0].startswith("-") else None
 
 
-def _skip(words: Words, place: int, takes_value: Callable[[str], bool]) -> int:
-    """Return the index of the first word, from `place` on, that is neither an option nor an option's value."""
-    while place < len(words) and words[place].startswith("-"):
-        if words[place] == "--":
-            return place + 1
-        place += 2 if takes_value(words[place]) else 1
-    return place
+def _reading(launch: Command, place: int, syntax: OptionSyntax) -> tuple[Command, int]:
+    """Add the options that start at `place` to the command. Returns it, and the index of the word after them."""
+    given, after = read(launch.words, place, syntax)
+    return replace(launch, given=launch.given + given), after
 
 
-def _find(words: Words, start: int) -> tuple[Kind, int, int]:
-    """Return the kind of code that `words[start:]` run, the index of its entry, and that of the server's arguments."""
+def _entry_at(launch: Command, kind: Kind, at: int) -> Command:
+    return replace(launch, kind=kind, at=at, rest=at + 1)
+
+
+def _entry_in(launch: Command, kind: Kind, option: LauncherOption) -> Command:
+    """Make an option's value the command's entry."""
+    word = "".join(launch.words[option.at : option.at + 1])
+    return replace(_entry_at(launch, kind, option.at), joined=len(word) - len(option.value or ""))
+
+
+def _find(launch: Command, start: int) -> Command:
+    """Complete the command with the code that its words run, from the program at the index `start` on."""
+    words, after = launch.words, start + 1
     if start >= len(words):
-        return "unknown", 0, 1
-    name, after = program_name(words[start]), start + 1
-    if name == "python":
-        return _interpreted(words, after, _PYTHON, inline=r"-[bBdEiIOPqsSuvx]*c", module=r"-[bBdEiIOPqsSuvx]*m")
-    if name in ("node", "nodejs", "tsx", "ts-node"):
-        return _interpreted(words, after, _NODE, inline=r"-e|-p|--eval|--print")
-    if name in ("ruby", "perl", "php"):
-        return _interpreted(words, after, _set("-I -d"), inline=r"-e")
+        return _entry_at(launch, "unknown", start)
+    name = program_name(words[start])
+    if name in _INTERPRETERS:
+        return _interpreted(launch, after, _INTERPRETERS[name])
     if name in SHELLS:
-        at = _skip(words, after, _set("-o").__contains__)
+        launch, at = _reading(launch, after, launchers.SHELL)
         runs_text = any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in words[after:at])
-        return "unknown" if runs_text else "script", at, at + 1
+        return _entry_at(launch, "unknown" if runs_text else "script", at)
     if name == "java" and "-jar" in words[after:]:
-        at = words.index("-jar", after) + 1
-        return "script", at, at + 1
-    if name in ("npx", "bunx", "pnpx"):
-        return _package("npm", words, after, _NPX, ("-p", "--package"))
+        return _entry_at(launch, "script", words.index("-jar", after) + 1)
+    if name in _NPM_RUNNERS:
+        return _package(launch, "npm", start, after, _NPM_RUNNERS[name])
     if name == "uvx":
-        return _package("pypi", words, after, _UV, ("--from",))
+        return _package(launch, "pypi", start, after, launchers.UV)
+    if name in _WITH_VERB and (found := _after_verb(launch, name, after)):
+        return found
+    is_unknown = name in _OTHER_LAUNCHERS or name in _RUNTIMES or name == "etdi"
+    return _entry_at(launch, "unknown" if is_unknown else "program", start)
 
-    verb = _skip(words, after, (_UV if name == "uv" else _set("--context -H --host --config")).__contains__)
-    match name, *words[verb : verb + 2]:
-        case ("npm", "exec" | "x", _) | ("pnpm" | "yarn", "dlx", _) | ("bun", "x", _):
-            return _package("npm", words, verb + 1, _NPX, ("-p", "--package"))
+
+def _after_verb(before: Command, name: str, place: int) -> Command | None:
+    """Do the work of `_find` for a program such as `uv`. Returns None for a verb that is not known here."""
+    syntax = _WITH_VERB[name]
+    launch, verb = _reading(before, place, syntax)
+    match name, *launch.words[verb : verb + 2]:
+        case ("npm", "exec" | "x", _) | ("pnpm" | "pn" | "yarn", "dlx", _):
+            return _package(launch, "npm", place - 1, verb + 1, syntax)
+        case "bun", "x", _:
+            return _package(launch, "npm", place - 1, verb + 1, launchers.BUNX)
         case "uv", "tool", "run":
-            return _package("pypi", words, verb + 2, _UV, ("--from",))
+            return _package(launch, "pypi", place - 1, verb + 2, syntax)
         case "pipx", "run", _:
-            return _package("pypi", words, verb + 1, _UV, ("--spec",))
+            return _package(launch, "pypi", place - 1, verb + 1, syntax)
         case "uv", "run", _:
-            at = _skip(words, verb + 1, _UV.__contains__)
-            if {"-m", "--module"} & set(words[verb:at]):
-                return "module", at, at + 1
-            return ("script", at, at + 1) if "".join(words[at : at + 1]).endswith(".py") else _find(words, at)
-        case ("mcp" | "fastmcp", "run", _) | ("deno" | "bun", "run", _):
-            return _interpreted(words, verb + 1, _NODE | _UV | _set("-t --transport"), inline=r"--eval")
+            launch, at = _reading(launch, verb + 1, syntax)
+            if launch.has("-m", "--module"):
+                return _entry_at(launch, "module", at)
+            is_script = launch.has("-s", "--script") or "".join(launch.words[at : at + 1]).endswith(".py")
+            return _entry_at(launch, "script", at) if is_script else _find(launch, at)
+        case "mcp" | "fastmcp" | "deno" | "bun", "run", _:
+            return _interpreted(launch, verb + 1, syntax)
         case "deno" | "bun", *_:
-            return _interpreted(words, after, _NODE, inline=r"-e|--eval")
-        case "docker" | "podman" | "nerdctl", "run", _:
-            at = _skip(words, verb + 1, _engine_takes_value)
-            return "image", at, at + 1
-        case "docker" | "podman" | "nerdctl" | "npm" | "pnpm" | "yarn" | "uv" | "pipx" | "java" | "etdi", *_:
-            return "unknown", start, after
-    return "unknown" if name in _OTHER_LAUNCHERS else "program", start, after
+            return _interpreted(before, place, syntax)
+        case ("docker" | "podman" | "nerdctl", "run", _) | ("docker" | "podman" | "nerdctl", "container", "run"):
+            launch, at = _reading(launch, launch.words.index("run", verb) + 1, launchers.ENGINE_RUN)
+            return replace(_entry_at(launch, "image", at), verb=verb)
+    return None
 
 
-def _engine_takes_value(word: str) -> bool:
-    joined = "=" in word or (len(word) > 2 and not word.startswith("--"))
-    return not joined and not _ENGINE_FLAGS.fullmatch(word)
+def _interpreted(launch: Command, place: int, syntax: OptionSyntax) -> Command:
+    """Do the work of `_find` for an interpreter, whose options start at `place`."""
+    launch, at = _reading(launch, place, syntax)
+    own = [option for option in launch.given if option.at >= place]
+    if own and own[-1].name in syntax.final:
+        return _entry_in(launch, "module" if own[-1].name == "-m" else "inline", own[-1])
+    prints = any(option.name in ("-p", "--print") and option.value is None for option in own)
+    return _entry_at(launch, "inline" if prints else "script", at)
 
 
-def _interpreted(
-    words: Words, place: int, valued: frozenset[str], inline: str, module: str = ""
-) -> tuple[Kind, int, int]:
-    """Do the work of `_find` for an interpreter.
-
-    `valued` holds its options that take a value. `inline` and `module` match the options after which the entry is
-    source code or a module's name.
-    """
-    at = _skip(words, place, valued.__contains__)
-    last = words[at - 1] if place < at <= len(words) else "-"
-    kind: Kind = "inline" if re.fullmatch(inline, last) else "module" if re.fullmatch(module, last) else "script"
-    return kind, at, at + 1
-
-
-def _package(kind: Kind, words: Words, place: int, valued: frozenset[str], naming: Words) -> tuple[Kind, int, int]:
-    """Do the work of `_find` for a package runner.
-
-    `valued` holds its options that take a value, and `naming` those that name the package.
-    """
-    # npm's settings for one registry or scope, such as `--//host/:_authToken`, all take a value.
-    first = _skip(words, place, lambda word: word in valued or (word.startswith(("--//", "--@")) and "=" not in word))
-    named = [at + (words[at] in naming) for at in range(place, len(words[:first])) if words[at].split("=")[0] in naming]
-    if len(named) > 1 or (kind == "npm" and {"-c", "--call"} & set(words[place:first])):
-        return "unknown", first, first + 1
+def _package(launch: Command, kind: Kind, start: int, place: int, syntax: OptionSyntax) -> Command:
+    """Do the work of `_find` for the package runner at `start`, whose further options start at `place`."""
+    launch, first = _reading(launch, place, syntax)
+    words = launch.words
+    naming = ("-p", "--package") if kind == "npm" else ("--from", "--spec")
+    named = [each for each in launch.given if each.at > start and each.name in naming and each.value is not None]
+    if len(named) > 1 or (kind == "npm" and launch.has("-c", "--call", "--shell-mode")):
+        return _entry_at(launch, "unknown", min(first, max(len(words) - 1, place)))
     command = "".join(words[first : first + 1]).partition("@")[0]
     if command in ("tsx", "ts-node") or (command in ("mcp", "fastmcp") and words[first + 1 : first + 2] == ("run",)):
-        return _find((*words[:first], command, *words[first + 1 :]), first)  # the package is only a runtime
-    return kind, named[0] if named else first, first + 1
+        # The package is only a runtime.
+        return replace(_find(replace(launch, words=(*words[:first], command, *words[first + 1 :])), first), words=words)
+    launch = replace(_entry_in(launch, kind, named[0]) if named else _entry_at(launch, kind, first), rest=first + 1)
+    return _with_late_options(launch, syntax) if syntax in (launchers.NPM, launchers.NPX) else launch
+
+
+def _with_late_options(launch: Command, syntax: OptionSyntax) -> Command:
+    """Mark as unknown the words after the package that npm would take for its own.
+
+    `npm exec` reads options up to a `--`. `npx` stops at the package, unless it mistakes that for the value of a
+    `--no-` flag, and then stops at the next word that is no option.
+    """
+    words, first = launch.words, launch.rest - 1
+    if first >= len(words) or words[first - 1] == "--":
+        return launch
+    after = words[launch.rest :]
+    if syntax is launchers.NPX:
+        if not words[first - 1].startswith("--no-") or words[first - 1] == "--no-install":
+            return launch
+        after = after[:1]
+    if "--" in after:
+        launch, after = replace(launch, separator=launch.rest + after.index("--")), after[: after.index("--")]
+    late = [word.partition("=")[0] for word in after if word.startswith("-")]
+    late += [words[first - 1]] if words[first] in ("true", "false", "null", "always") else []  # a flag's value
+    return replace(launch, given=launch.given + tuple(LauncherOption(name, None, launch.rest, False) for name in late))

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -24,6 +25,14 @@ class CommandContext(Struct, frozen=True, dict=True):
     env: dict[str, str]
     cwd: Path
     accepted: CodePin | None
+    keeps_locale: bool = False  # a pin of format 1 holds names as the locale has decoded them
+
+    def portable(self, text: str) -> str:
+        """Spell a path or an argument for the pin: its bytes as UTF-8, so that every locale gives the same pin."""
+        try:
+            return text if self.keeps_locale else os.fsencode(text).decode(errors="surrogateescape")
+        except UnicodeEncodeError:  # it comes from a configuration file, and not from the system
+            return text
 
     @property
     def folder(self) -> Path:
@@ -46,7 +55,7 @@ class CommandContext(Struct, frozen=True, dict=True):
         It is empty if the launcher has its accepted name, as there is then nothing to compare.
         """
         found = self.which(self.launcher)
-        if found is None or (self.accepted and self.accepted.launcher == self.launcher):
+        if found is None or (self.accepted and self.accepted.launcher == self.portable(self.launcher)):
             return []
         return sorted({self._place(found), self._place(self.behind(found))})
 
@@ -54,21 +63,21 @@ class CommandContext(Struct, frozen=True, dict=True):
         # Python takes its packages from the environment that its link lies in. One program can serve several names.
         name = self.launch.launcher
         in_environment = name == "python" and (environment_of(program) or program.with_name("pyvenv.cfg").exists())
-        return f"{name} at {program.parent.resolve() if in_environment else program.resolve()}"
+        return self.portable(f"{name} at {program.parent.resolve() if in_environment else program.resolve()}")
 
     def behind(self, program: Path) -> Path:
         """Return the Python or Node that a version manager's shim would start, or any other program unchanged."""
         queries = {"python": ("-ISc", "import sys; print(sys.executable)"), "node": ("-p", "process.execPath")}
         query = queries.get(program_name(program.name)) if program.parent.name == "shims" else None
         # Never run a launcher at a path that was not accepted. A bare name may be run, as PATH decides it anyway.
-        if self.accepted and self.launcher not in (self.accepted.launcher, program.name):
+        if self.accepted and self.launcher != program.name and self.portable(self.launcher) != self.accepted.launcher:
             return program
         return Path((query and self.ask(program, *query)) or program)
 
     @property
     def launcher_changed(self) -> bool:
         """Whether the launcher is not the accepted one. etdi must then not run it, even to look something up."""
-        return bool(self.accepted and not same_launcher(self.accepted, self.launcher, self.places))
+        return bool(self.accepted and not same_launcher(self.accepted, self.portable(self.launcher), self.places))
 
     def which(self, word: str) -> Path | None:
         """Find a program as the command would, on its PATH and from its folder."""
@@ -85,23 +94,24 @@ class CommandContext(Struct, frozen=True, dict=True):
             return self.which(str(launcher.parent / name)) or self.which(name)
         return self.which(name)
 
-    def ask(self, program: Path | None, *arguments: str, stdin: str = "", seconds: float = 20) -> str | None:
-        """Run a package manager or a runtime, and return its output, or None if it fails.
+    def ask(self, program: Path | None, *arguments: str, seconds: float = 20) -> str | None:
+        """Run a package manager or a runtime, and return its output, or None if it fails."""
+        done = self.run(program, *arguments, seconds=seconds)
+        return os.fsdecode(done.stdout.strip()) if done and done.returncode == 0 else None
+
+    def run(
+        self, program: Path | None, *arguments: str, env: Mapping[str, str] = {}, seconds: float = 20
+    ) -> "subprocess.CompletedProcess[bytes] | None":
+        """Run a program to its end, with `env` added. Returns None if it cannot be started or takes too long.
 
         The variables that load code are left out, so nothing of the server runs.
         """
         if program is None:
             return None
+        variables = {name: value for name, value in {**self.env, **env}.items() if name not in LOADERS}
         try:
-            done = subprocess.run(
-                [program, *arguments],
-                input=stdin.encode(),
-                capture_output=True,
-                env={name: value for name, value in self.env.items() if name not in LOADERS},
-                cwd=self.cwd,
-                timeout=seconds,
-                check=True,
+            return subprocess.run(
+                [program, *arguments], input=b"", capture_output=True, env=variables, cwd=self.cwd, timeout=seconds
             )
         except (OSError, subprocess.SubprocessError):
             return None
-        return os.fsdecode(done.stdout).strip()

@@ -3,17 +3,21 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from etdi.features.pinning import python, tree
-from etdi.features.pinning.commands import SHELLS, program_name
+from etdi.core.errors import UsageError
+from etdi.features.pinning import project_tests, python, tree
+from etdi.features.pinning.commands import SHELLS, is_launcher, program_name
 from etdi.features.pinning.context import CommandContext, environment_of
-from etdi.features.pinning.packages import npm_programs, package_url
+from etdi.features.pinning.packages import package_url
 from etdi.features.pinning.rules import CODE, JAVASCRIPT
+
+_BATCH_FILES = (".cmd", ".bat", ".ps1")
 
 
 class ServerCode(Struct, frozen=True):
@@ -27,9 +31,23 @@ class ServerCode(Struct, frozen=True):
     package: str = ""  # the package URL, if a registry's package was installed here
     starter: Path | None = None  # the console script that calls `entry`
     launches: bool = False  # it probably runs other code, which etdi cannot find
+    module: str = ""  # the dotted name that Python is told to run
 
     def files(self) -> set[Path]:
         """Collect the files to hash."""
+        found = self._with_tests()
+        return found - project_tests.unused(self.root, found, self.entry, self.module)
+
+    def sources(self, hashed: Iterable[Path]) -> Iterator[bytes]:
+        """Yield the text of the entry, and then that of the files that it reaches. A folder reaches all of `hashed`."""
+        if self.entry.is_file():
+            yield tree.source_of(self.entry)
+            search = () if self.entry.name.endswith(JAVASCRIPT) else (self.entry.parent, self.root, self.root / "src")
+            with suppress(UsageError):  # it reaches more than is pinned
+                hashed = tree.reachable(self.entry, self.search or (search if self.whole else ())) - {self.entry}
+        yield from (tree.source_of(path) for path in sorted(hashed) if path.name.endswith((".py", *JAVASCRIPT)))
+
+    def _with_tests(self) -> set[Path]:
         first = {path for path in (self.entry, self.starter) if path and path.is_file()}
         if self.whole:
             # A script can also import from a hidden folder, or from one beside its project.
@@ -57,7 +75,7 @@ def locate(context: CommandContext) -> ServerCode | None:
     installed = context.which(str(project / ".venv" / "bin" / launch.entry)) if project else None
     # uv may be about to install it, and then would not start the one on PATH.
     found = installed if project or launch.values("--with", "-w") else context.which(launch.entry)
-    code = _program(context, found) if found else None
+    code = program(context, found) if found else None
     given = (context.folder / word for word in launch.words[launch.rest :] if word.endswith(CODE))
     return replace(code, launches=True) if code and any(map(os.path.lexists, given)) else code
 
@@ -73,7 +91,7 @@ def _manifest(project: Path) -> str:
     return os.fsdecode((project / "pyproject.toml").read_bytes())
 
 
-def _program(context: CommandContext, path: Path) -> ServerCode | None:
+def program(context: CommandContext, path: Path) -> ServerCode | None:
     """Find the code behind an executable: a console script's module, a script with a shebang, or the file itself."""
     real = path.resolve()
     with real.open("rb") as file:
@@ -88,12 +106,8 @@ def _program(context: CommandContext, path: Path) -> ServerCode | None:
         return code and replace(code, starter=real)
     if program_name(runner) in ("python", "node", "bun", "deno", "tsx"):
         return script(context, real, interpreter)
-    return ServerCode(
-        real,
-        real.parent,
-        interpreter=interpreter,
-        launches=program_name(runner) in SHELLS or path.parent.name == "shims",
-    )
+    launches = is_launcher(program_name(runner)) or path.parent.name == "shims" or real.suffix.lower() in _BATCH_FILES
+    return ServerCode(real, real.parent, interpreter=interpreter, launches=launches)
 
 
 def script(context: CommandContext, path: Path, interpreter: Path | None) -> ServerCode | None:
@@ -118,6 +132,13 @@ def script(context: CommandContext, path: Path, interpreter: Path | None) -> Ser
         return ServerCode(entry, project, whole=True, interpreter=interpreter, package=_npm_url(project))
     search = (entry.parent, *([project, project / "src"] if project else ())) if is_python else ()
     return ServerCode(entry, project or entry.parent, search=search, interpreter=interpreter)
+
+
+def is_for_a_shell(script: Path) -> bool:
+    """Whether a script is for a shell, as a program in `node_modules/.bin` can be."""
+    return script.suffix.lower() in _BATCH_FILES or bool(
+        re.match(rb"#!.*\b(ba|da|z)?sh\b", tree.source_of(script)[:200])
+    )
 
 
 def _module(
@@ -145,7 +166,7 @@ def _module(
         if plain is None:
             return None
         folder = plain
-    code = _installed(folder.resolve(), name, interpreter)
+    code = replace(_installed(folder.resolve(), name, interpreter), module=dotted)
     if folder.name in tree.SITES:
         return code
     project = tree.project_of(code.root if code.whole else code.entry.parent, tree.PYTHON_MARKERS)
@@ -174,29 +195,3 @@ def _npm_url(folder: Path) -> str:
         return package_url("npm", name, version) if folder.as_posix().endswith(f"/node_modules/{name}") else ""
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return ""
-
-
-def nearby_package(context: CommandContext, name: str, version: str) -> ServerCode | None:
-    """Find what `npx` would run without a registry: a folder, or a package or program that is installed already."""
-    entry = context.launch.entry
-    if entry.startswith((".", "/")):
-        return script(context, context.cwd / entry, None) if (context.cwd / entry).is_dir() else None
-    for path in _npx_search(context, name) if name and context.launch.launcher in ("npx", "npm") else ():
-        if path.exists() and (code := script(context, path, context.which("node"))):
-            return code if not version or code.package == package_url("npm", name, version) else None
-    return None
-
-
-def _npx_search(context: CommandContext, name: str) -> Iterable[Path]:
-    """Yield the places in which `npx` looks before it asks the registry, in the order of libnpmexec.
-
-    The order matters, as the registry's package of the same name could be a stranger's.
-    """
-    launch, project = context.launch, tree.project_of(context.cwd, ["package.json"])
-    is_program = launch.entry == name and "/" not in name and launch.at == launch.rest - 1
-    if is_program and project and name in npm_programs(project):
-        yield project
-    for folder in (context.cwd, *context.cwd.parents):
-        yield from (folder / "node_modules" / ".bin" / name, folder / "node_modules" / name)
-    if is_program and (prefix := context.ask(context.tool("npm"), "prefix", "--global", "--no-update-notifier")):
-        yield Path(prefix, "bin", name)

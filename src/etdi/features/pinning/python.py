@@ -24,7 +24,7 @@ def editable(folders: Iterable[Path]) -> list[Path]:
         for name in sorted(names_in(site)):
             with suppress(OSError):
                 if name.endswith(".pth"):
-                    lines = os.fsdecode((site / name).read_bytes()).splitlines()
+                    lines = map(os.fsdecode, (site / name).read_bytes().splitlines())
                     added += [site / line for line in lines if line and not line.startswith(("#", "import"))]
                 elif name.startswith("__editable__") and name.endswith("finder.py"):  # from setuptools
                     added += [Path(path).parent for path in _mapped_paths((site / name).read_bytes())]
@@ -69,7 +69,7 @@ def asked_path(context: CommandContext, interpreter: Path | None) -> list[Path]:
     if environment and not re.search(rb"system-site-packages\s*=\s*true", (environment / "pyvenv.cfg").read_bytes()):
         return []
     query = r"import site; print(site.getusersitepackages(), *site.getsitepackages(), sep='\n')"
-    return [Path(line) for line in (context.ask(interpreter, "-ISc", query) or "").splitlines()]
+    return [Path(line) for line in re.findall(r"[^\r\n]+", context.ask(interpreter, "-ISc", query) or "")]
 
 
 def console_module(text: bytes) -> str | None:

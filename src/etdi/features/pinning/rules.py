@@ -16,7 +16,12 @@ CODE = (*PYTHON, *JAVASCRIPT, ".sh", ".bash", ".rb", ".pl", ".pm", ".php", ".jar
 # A launcher writes these by itself at the first start, so a new one is no change.
 LOCK_FILES = frozenset({"uv.lock", "package-lock.json", "bun.lock", "deno.lock"})
 _RUNTIME_VERSION = re.compile(r"(?<=python3)\.\d+|(?<=versions/)(node/)?v?\d[\d.]*")
+TEST_FOLDERS = frozenset({"test", "tests", "__tests__", "__mocks__"})
+_TEST_FILE = re.compile(
+    r"(test_.*|.*_test|tests?|conftest|noxfile)\.py|(.*\.(test|spec)|(jest|vitest)\.(config|setup))\.[cm]?[jt]sx?"
+)
 FORMAT = 2
+_REMEMBERED_ADDRESSES = 8  # how many other hosts' addresses stay accepted
 Variables = dict[str, list[str]]  # by name, the digests of all accepted values: each host may pass another
 
 
@@ -41,6 +46,8 @@ class CodePin(Struct, frozen=True, omit_defaults=True):
     unhashed: list[str] = []  # the lock's packages for which the registry gave no hash
     python: str = ""  # the minor version that the lock was made for
     addresses: list[str] = []  # masked: the URLs and hosts among the server's own arguments
+    other_addresses: list[list[str]] = []  # those that were accepted before, as another host may still pass them
+    starts: list[str] = []  # masked: what the server's arguments tell it to start, which is itself not pinned
     root: str = ""
     files: dict[str, str] = {}  # SHA-256 by path from `root`
     variables: Variables = {}  # those that make a runtime load more code, such as PYTHONPATH
@@ -62,6 +69,12 @@ class CodePin(Struct, frozen=True, omit_defaults=True):
             return convert(source, cls)
         except ValidationError:
             return None
+
+
+def is_test(path: str) -> bool:
+    """Whether a file is one of its project's tests, going by its path in the pin."""
+    *folders, name = path.split("/")
+    return not path.startswith("/") and (not TEST_FOLDERS.isdisjoint(folders) or bool(_TEST_FILE.fullmatch(name)))
 
 
 def merged(first: Variables, second: Variables) -> Variables:
@@ -93,9 +106,16 @@ def settle(accepted: CodePin | None, now: CodePin) -> CodePin:
     now = replace(now, variables=merged(accepted.variables, now.variables))
     if same_launcher(accepted, now.launcher, now.places):
         now = replace(now, launcher=accepted.launcher, places=accepted.places)
+    if accepted.format == FORMAT and now.entry == accepted.entry:
+        now = _with_accepted_addresses(accepted, now)
     same = replace(now, files={k: v for k, v in now.files.items() if k in accepted.files or k not in LOCK_FILES})
+    if same.files:  # a test is left out unless the server loads it, and older pins hold them all
+        same = replace(same, files={k: v for k, v in accepted.files.items() if is_test(k)} | same.files)
     if accepted.format < FORMAT:
-        same = replace(same, format=accepted.format, addresses=[])
+        unpinned = accepted.unpinned if now.starts else now.unpinned
+        same = replace(same, format=accepted.format, addresses=[], other_addresses=[], starts=[], unpinned=unpinned)
+    elif now.addresses in (accepted.addresses, *accepted.other_addresses):
+        same = replace(same, addresses=accepted.addresses, other_addresses=accepted.other_addresses)
     if (_without_runtime_version(now.entry), _without_runtime_version(now.root)) == (
         _without_runtime_version(accepted.entry),
         _without_runtime_version(accepted.root),
@@ -107,6 +127,20 @@ def settle(accepted: CodePin | None, now: CodePin) -> CodePin:
     if now.files:
         same = replace(same, request=accepted.request, unpinned=accepted.unpinned)
     return accepted if same == accepted else now
+
+
+def _with_accepted_addresses(accepted: CodePin, now: CodePin) -> CodePin:
+    """Keep the addresses that were accepted, so that two hosts with one each need one review each."""
+    others = [each for each in (accepted.addresses, *accepted.other_addresses) if each != now.addresses]
+    return replace(now, other_addresses=others[:_REMEMBERED_ADDRESSES])
+
+
+def stronger(accepted: CodePin, now: CodePin) -> CodePin | None:
+    """Return the pin to offer in place of one of an older format, or None if `now` holds or tells nothing more."""
+    if accepted.format >= now.format:
+        return None
+    is_more = now.lock or now.addresses or now.starts or bool(now.unpinned) != bool(accepted.unpinned)
+    return replace(now, variables=merged(accepted.variables, now.variables)) if is_more else None
 
 
 def to_report(now: CodePin, accepted: CodePin | None, waiting: CodePin | None, *, is_for_review: bool) -> CodePin:

@@ -41,7 +41,7 @@ _PYTHON_IMPORT = re.compile(
 _SEARCH_EXTENDED = re.compile(rb"sys\.path\.(?:insert|append)\(([^\n\0]{0,300})")
 _RELATIVE = re.compile(rb"[\"'`](\.\.?/[^\"'`\n\0]{0,200})[\"'`]")
 _LOADED_FILE = re.compile(rb"\.(?:py|[cm]?js|ts|sh|rb|pl|php|jar)(?![\w.])")
-_COMPUTED = re.compile(rb"import(?:_module|__)\(\s*(?![\"'][\w.]+[\"']\s*[,)])|import\([a-z`]|require\([a-z`]")
+COMPUTED_IMPORT = re.compile(rb"import(?:_module|__)\(\s*(?![\"'][\w.]+[\"']\s*[,)])|import\([a-z`]|require\([a-z`]")
 
 
 def is_shared(folder: Path) -> bool:
@@ -153,7 +153,7 @@ class _Modules:
         self._search |= added
         for folder, dotted in product(added, self._imports):
             yield from self.below(folder, dotted)
-        for name in set(_imported(text)):
+        for name in set(imported_names(text)):
             dotted = tuple(filter(None, name.split(".")))
             if dots := len(name) - len(name.lstrip(".")):
                 if path.parent not in self._search:  # a top-level file cannot import relatively, so it is prose
@@ -211,17 +211,17 @@ def reachable(entry: Path, search: Sequence[Path], installed: Iterable[str] = ()
         found.add(path)
         if len(found) > MAX_FILES:
             raise _too_large(entry.parent, f"{MAX_FILES:,} code files")
-        text = _head(path)
-        waiting += _named_files(path, text)
+        text = source_of(path)
+        waiting += named_files(path, text)
         if search and not path.name.endswith(JAVASCRIPT):
             waiting += modules.imported(path, text)
-        if path.parent == entry.parent and _COMPUTED.search(text):  # it could load any neighbour
+        if path.parent == entry.parent and COMPUTED_IMPORT.search(text):  # it could load any neighbour
             kin = JAVASCRIPT if path.name.endswith(JAVASCRIPT) else PYTHON
             waiting += [near for near in path.parent.iterdir() if near.name.endswith(kin) and near.is_file()]
     return found
 
 
-def _head(path: Path) -> bytes:
+def source_of(path: Path) -> bytes:
     """Read as much of a file as is scanned for imports. A binary or unreadable file gives nothing."""
     try:
         with path.open("rb") as file:
@@ -231,7 +231,7 @@ def _head(path: Path) -> bytes:
     return b"" if b"\0" in text[:1024] else text
 
 
-def _imported(text: bytes) -> Iterator[str]:
+def imported_names(text: bytes) -> Iterator[str]:
     """Yield the dotted names that Python source imports. One that ends in `*` stands for all that is below it."""
     for match in _PYTHON_IMPORT.finditer(text):
         source, taken, modules, computed = (os.fsdecode(group or b"") for group in match.groups())
@@ -241,7 +241,7 @@ def _imported(text: bytes) -> Iterator[str]:
             yield computed + "*" * computed.endswith(".")
 
 
-def _named_files(path: Path, text: bytes) -> Iterator[Path]:
+def named_files(path: Path, text: bytes) -> Iterator[Path]:
     """Yield the code files that `text` names by a path relative to its own folder."""
     names = set()
     if path.name.endswith(JAVASCRIPT):
