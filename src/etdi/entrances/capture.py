@@ -20,6 +20,7 @@ from etdi.transports.target import Target
 
 _VIEWS = 6  # each costs a start of the server
 _STDERR_BYTES = 2000
+_INSPECT = Launching(Purpose.INSPECT)
 
 
 class Capture(Struct, frozen=True):
@@ -28,6 +29,10 @@ class Capture(Struct, frozen=True):
     source: Source
     served_by: tuple[str, ...]
     seen: list[tuple[View, Snapshot]]
+
+
+class NotListed(ServerError):
+    """The way to a server was found and its package installed, but it did not show its definitions."""
 
 
 def connect(make_route: Callable[[Callable[[bytes], None]], Route], views: Iterable[View]) -> Capture:
@@ -48,7 +53,7 @@ def connect(make_route: Callable[[Callable[[bytes], None]], Route], views: Itera
             served, snapshot = asyncio.run(probe(attempt.link, view))
             seen[served.key] = served, snapshot
         except ServerError as error:
-            failure = failure or ServerError(str(error), error.quoted or stderr.decode(errors="replace").strip())
+            failure = failure or NotListed(str(error), error.quoted or stderr.decode(errors="replace").strip())
             if view == PLAIN_VIEW:
                 break
     if not seen:
@@ -56,39 +61,47 @@ def connect(make_route: Callable[[Callable[[bytes], None]], Route], views: Itera
     return Capture(attempt.running.source, attempt.running.served_by, list(seen.values()))
 
 
-def inspect(home: Home, name: str, target: Target, purpose: Purpose = Purpose.INSPECT) -> RunningServer:
+def inspect(home: Home, name: str, target: Target, launching: Launching = _INSPECT) -> RunningServer:
     """Find out what `target` would run, and start nothing."""
-    return find_route(Features(home), name, target, lambda _data: None, Launching(purpose)).running
+    return find_route(Features(home), name, target, lambda _data: None, launching).running
 
 
 def listed(
-    home: Home, name: str, target: Target, source: Source, views: Iterable[View], *, run_scripts: bool = False
+    home: Home,
+    name: str,
+    target: Target,
+    source: Source,
+    views: Iterable[View],
+    *,
+    run_scripts: bool = False,
+    is_confined: bool = False,
 ) -> Capture:
     """Start the code that `inspect` has found as `source`, accepted or not, and list it for each view."""
-    launching = Launching(Purpose.LIST, source, run_scripts)
+    launching = Launching(Purpose.LIST, source, run_scripts, is_confined)
     return connect(lambda stderr: find_route(Features(home), name, target, stderr, launching), views)
 
 
-def changed_code(home: Home, name: str, running: RunningServer) -> ServerState | None:
-    """If `running` is not code that was accepted, record that, and return the server's state."""
+def record_code(home: Home, name: str, running: RunningServer) -> ServerState:
+    """Record that the server's command runs this code, and return the server's state."""
     with home.database.transaction():
         state = home.servers.get(name).running(running.source, running.served_by)
-        if state.baseline is None or state.baseline.source == running.source:
-            return None
         home.servers.save_seen(state)
     return state
 
 
-def refresh(home: Home, name: str, target: Target, source: Source, *, run_scripts: bool = False) -> None:
-    """Record what the server shows now: to etdi, and to the kinds of client that it has lately served."""
-    capture = listed(home, name, target, source, _views(home.servers.get(name)), run_scripts=run_scripts)
+def record(home: Home, name: str, capture: Capture) -> None:
+    """Record what the server shows now."""
     with home.database.transaction():
         home.servers.save_seen(_after(home.servers.get(name), capture))
 
 
-def find_update(home: Home, name: str, target: Target) -> ServerState | None:
-    """Look for newer code than the accepted, and record it as an offer. Returns the state on offer, if there is one."""
-    running = inspect(home, name, target, Purpose.UPDATE)
+def refresh(home: Home, name: str, target: Target, source: Source | None = None) -> None:
+    """List the server for each of its views, and record what it shows."""
+    record(home, name, listed(home, name, target, source or {}, views_of(home.servers.get(name))))
+
+
+def record_offer(home: Home, name: str, running: RunningServer) -> ServerState | None:
+    """Record the code that a search for an update has found. Returns the state on offer, unless that is accepted."""
     with home.database.transaction():
         state = home.servers.get(name)
         accepted = state.for_source(running.source).baseline
@@ -100,9 +113,8 @@ def find_update(home: Home, name: str, target: Target) -> ServerState | None:
     return state.offered
 
 
-def list_update(home: Home, name: str, target: Target, source: Source, *, run_scripts: bool = False) -> None:
-    """Start the update that is on offer as `source`, and add its definitions to the offer."""
-    capture = listed(home, name, target, source, _views(home.servers.get(name)), run_scripts=run_scripts)
+def record_in_offer(home: Home, name: str, capture: Capture) -> None:
+    """Add its definitions to the update that is on offer."""
     with home.database.transaction():
         state = home.servers.get(name)
         if state.offer is None or state.offered is None or state.offer.source != capture.source:
@@ -111,8 +123,8 @@ def list_update(home: Home, name: str, target: Target, source: Source, *, run_sc
         home.servers.save_seen(replace(state, offer=replace(state.offer, sightings=sightings)))
 
 
-def _views(state: ServerState) -> list[View]:
-    """The plain view, and those of the kinds of client that the server has lately served."""
+def views_of(state: ServerState) -> list[View]:
+    """Return the plain view, and those of the kinds of client that the server has lately served."""
     views = (seen.view for seen in state.sightings.values())
     return [PLAIN_VIEW, *[view for view in views if view.protocol and view != PLAIN_VIEW and not view.user][-_VIEWS:]]
 

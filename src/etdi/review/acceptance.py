@@ -4,11 +4,14 @@ import logging
 from collections.abc import Collection
 
 from etdi.core import clock
+from etdi.core.definitions.baseline import Source, version_slot
 from etdi.core.definitions.state import Removal, ServerState
 from etdi.core.errors import Refused, UsageError, explain
+from etdi.features.pinning.rules import CodePin
+from etdi.features.pinning.scripts import allowed_scripts
 from etdi.gate.feature import ServerContext
 from etdi.gate.pipeline import Features
-from etdi.review.overview import Overview
+from etdi.review.overview import Overview, is_waiting
 from etdi.store.home import Home
 
 CAVEAT = (
@@ -25,6 +28,7 @@ def accept(
     *,
     exclude: Collection[str] = (),
     include: Collection[str] = (),
+    run_scripts: bool = True,
     host: str | None = None,
     by: str | None = None,
 ) -> list[ServerState]:
@@ -32,6 +36,7 @@ def accept(
 
     It may be that of an update on offer.
     A tool is `TOOL` or `SERVER/TOOL`. One that was excluded earlier stays so unless it is in `include`.
+    Without `run_scripts`, etdi.toml gets to say that no install script of these servers may run.
     """
     with home.database.transaction(durable=True):
         overview = Overview.read(home, host)
@@ -50,6 +55,7 @@ def accept(
 
         excluded, included = _resolve(exclude, states), _resolve(include, states)
         accepted, features = [], Features(home)
+        changed = {state.name for state in states if name or is_waiting(state)}
         for state in states:
             if state.current:
                 hidden = (state.excluded - included[state.name]) | excluded[state.name]
@@ -59,8 +65,30 @@ def accept(
             elif state.removal:
                 home.servers.forget(state.name)
                 home.audit.append("removal-accepted", state.name, by=by)
+        if not run_scripts:  # before the commit, after which a gateway would run them
+            _forbid_scripts(
+                home, [state.name for state in accepted if state.name in changed and "lock" in state.source]
+            )
     _tidy(home)
     return accepted
+
+
+def can_skip_scripts(home: Home, state: ServerState) -> bool:
+    """Whether install scripts would run that a server may do without. A Python package cannot do without its build."""
+    pin = CodePin.of(state.source)
+    return bool(pin and not pin.python and allowed_scripts(home.config().server(state.name), pin))
+
+
+def replaces_code(state: ServerState, source: Source) -> bool:
+    """Whether accepting `source` takes the place of accepted code, which a host may still be running."""
+    old = state.baseline.for_source(source).source if state.baseline else source
+    return old != source and "format" in old and version_slot(old) == version_slot(source)
+
+
+def _forbid_scripts(home: Home, names: list[str]) -> None:
+    from etdi.store import config_editor  # its TOML writer is slow to import
+
+    config_editor.edit(home, {("servers", name, "install_scripts"): [] for name in names})
 
 
 def _tidy(home: Home) -> None:

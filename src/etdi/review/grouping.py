@@ -7,7 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from etdi.core import jsontext
-from etdi.core.definitions.diff import Change
+from etdi.core.definitions.diff import Change, of_state
+from etdi.core.definitions.state import ServerState
 
 _WORD = re.compile(r"\s+|[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+|.", re.DOTALL)
 _WORDS_COMPARED = 5000  # comparing is quadratic at worst; past this the middle is shown as replaced
@@ -29,6 +30,12 @@ class Group(Struct, frozen=True):
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(change.name for change in self.changes if change.name is not None))
+
+
+def readable_changes(state: ServerState) -> list[Change]:
+    """Return a server's changes without those of its code pin, which the notes on its code put into words."""
+    is_pin_or_url = "format" in state.source or "url" in state.source
+    return [each for each in of_state(state) if each.kind != "source" or each.path == "/url" or not is_pin_or_url]
 
 
 def grouped(changes: list[Change]) -> list[Group]:

@@ -9,6 +9,12 @@ from etdi.gate.pipeline import Features
 from etdi.store.home import Home
 
 
+def code_notes(home: Home, state: ServerState) -> list[ReviewNote]:
+    """Return only the notes on a server's code, from the most serious down."""
+    found = Features(home)["pinning"].notes(ServerUnderReview(state.name, home.generation(), state))
+    return sorted(found, key=lambda note: get_args(Level).index(note.level))
+
+
 def notes(home: Home, state: ServerState) -> list[ReviewNote]:
     """Return the notes on signatures, which say who the server is, and then the others from the most serious down."""
     server = ServerUnderReview(state.name, home.generation(), state)

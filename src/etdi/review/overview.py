@@ -96,3 +96,9 @@ class Overview(Struct, frozen=True):
 def is_waiting(server: ServerState) -> bool:
     """Whether a server waits for the user's review."""
     return server.state is not State.ACCEPTED
+
+
+def has_unlisted_code(server: ServerState) -> bool:
+    """Whether a server's code has changed, and has not shown its definitions yet."""
+    is_changed = server.baseline is not None and server.source != server.baseline.source
+    return is_changed and "url" not in server.source and not server.is_listed

@@ -7,6 +7,7 @@ from etdi.features.approvals import requests
 from etdi.features.chains import rates, tokens
 from etdi.features.flow import sightings
 from etdi.features.monitoring import retention
+from etdi.features.pinning import news
 from etdi.features.pinning.locking import locks
 from etdi.features.results import unread
 from etdi.features.secrets import known
@@ -28,6 +29,7 @@ SCHEMAS = {
         hosts.SCHEMA,
         known.SCHEMA,
         locks.SCHEMA,
+        news.SCHEMA,
         pins.SCHEMA,
         rates.SCHEMA,
         requests.SCHEMA,

@@ -29,7 +29,8 @@ def test_changed_code_is_held_back_until_it_is_accepted(world, era):
     assert code(host.call()) is None
 
 
-def test_review_names_the_changed_file_and_asks_before_starting_it(world):
+def test_review_names_the_changed_file_and_asks_before_starting_it(world, monkeypatch):
+    monkeypatch.setenv("PATH", str(world.folder))  # which has no bubblewrap
     server = world.accepted()
     starts = len(server.starts)
     edit(server)

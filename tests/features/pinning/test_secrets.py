@@ -68,7 +68,7 @@ def test_a_changed_secret_is_named_but_neither_stored_nor_shown(world):
     assert code(world.connect(server, env=changed).call()) == "CODE_CHANGED"
     assert [change["path"] for change in world.changes()] == ["/options/0", "/variables/PYTHONUSERBASE"]
     shown += world.etdi("diff").stdout
-    assert "new: -X sha256-" in shown
+    assert "-> -X sha256-" in shown
     assert SECRET not in shown
     assert [path for path in world.home.glob("etdi.db*") if SECRET.encode() in path.read_bytes()] == []
 

@@ -21,6 +21,8 @@ COMMANDS = {
     "diff": "status",
     "accept": "review",
     "forget": "review",
+    "outdated": "updates",
+    "update": "updates",
     "sandbox": "sandbox",
     "lock": "lock",
     "check": "lock",

@@ -51,6 +51,12 @@ def protected_targets(home: Home) -> dict[str, Target]:
     }
 
 
+def known_targets(home: Home) -> dict[str, Target]:
+    """Return every server that etdi can start by itself. A command in etdi.toml goes before one in a host's file."""
+    configured = {name: Target.configured(settings) for name, settings in home.config().servers.items()}
+    return protected_targets(home) | {name: target for name, target in configured.items() if target}
+
+
 def print_json(value: Any, *, indent: int | None = 2) -> None:
     """Print a value as JSON in ASCII, so that no control character of a server's reaches a terminal."""
     click.echo(json.dumps(value, indent=indent, default=_plain).replace("\x7f", "\\u007f"))

@@ -19,6 +19,7 @@ from etdi.features.hosts.syntax import Unreadable
 from etdi.features.pinning import commands, server_data
 from etdi.store.home import Home
 from etdi.ui import terminal
+from etdi.ui.cli.asking import TerminalReviewer, confirm
 from etdi.ui.cli.common import at_terminal, protected_targets, require_person
 from etdi.ui.terminal import count, foreign
 
@@ -26,6 +27,10 @@ _STYLES = {"keep": "dim", "skip": "yellow", "banned": "dim"}
 _SHARED = (
     "Warning: this is a project's file, which others may share. The wrapping names paths on this machine,"
     " so do not commit it."
+)
+_HELD = (
+    "A package stays at the version that you accept, even as `@latest`."
+    " `etdi outdated` looks for newer versions, and `etdi update` reviews them."
 )
 
 file_argument = click.argument("file", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
@@ -57,8 +62,15 @@ def protect(home: Home, file: Path | None, yes: bool, dry_run: bool) -> None:
         hosts = {"your host" if plan.place.host is known.OTHER else plan.place.host.title for plan in changed}
         click.echo(f"Changed {count(len(changed), 'file')}. To undo it: etdi unprotect")
         click.echo(f"Restart {', '.join(sorted(hosts))} to apply it.")
+        if any(map(_wraps_package, (step for plan in changed for step in plan.steps))):
+            click.echo(_HELD)
     _review(home, {step.name for plan in done for step in plan.steps if step.name}, ask=not yes)
     sys.exit(2 if len(done) < len(agreed) or any(plan.problem for plan in planned) else 0)
+
+
+def _wraps_package(step: Step) -> bool:
+    command = step.launch.command if step.launch and step.action == "wrap" else ()
+    return bool(command) and commands.parse(command, lambda _word: True).kind in ("npm", "pypi")
 
 
 def _protect(home: Home, plan: FilePlan) -> None:
@@ -175,24 +187,16 @@ def _masked(command: tuple[str, ...]) -> str:
     return " ".join(masked)
 
 
-def _confirm(question: str, default: bool) -> bool:
-    try:
-        return click.confirm(question, default=default)
-    except click.Abort:
-        click.echo()
-        return False
-
-
 def _agreed(planned: list[FilePlan], yes: bool) -> list[FilePlan]:
     """Ask which plans to carry out. A project's file gets a question of its own, even if it came already wrapped."""
     waiting = [] if yes else [plan for plan in planned if plan.changes or plan.unseen]
     agreed = [plan for plan in planned if not plan.problem and plan not in waiting]
     own = [plan for plan in waiting if not plan.place.project]
-    if own and _confirm(f"Change {count(len(own), 'file')} of yours as shown?", True):
+    if own and confirm(f"Change {count(len(own), 'file')} of yours as shown?", default=True):
         agreed += own
     for plan in waiting:
         verb = "Change" if plan.changes else "Let etdi start the servers in"
-        if plan.place.project and _confirm(f"{verb} the project's file {foreign(str(plan.place.path))}?", False):
+        if plan.place.project and confirm(f"{verb} the project's file {foreign(str(plan.place.path))}?"):
             agreed.append(plan)
     if not any(plan.changes for plan in agreed):
         click.echo("Nothing was changed.")
@@ -215,9 +219,9 @@ def _review(home: Home, names: set[str], *, ask: bool) -> None:
         ask
         and startable
         and at_terminal()
-        and _confirm(f"Start {count(len(startable), 'server')} and review now?", True)
+        and confirm(f"Start {count(len(startable), 'server')} and review now?", default=True)
     ):
-        reached = connect(home, startable)
+        reached = connect(home, startable, TerminalReviewer(home))
         if decide(home, None) and reached and not later:
             return
     click.echo("To review: etdi review")

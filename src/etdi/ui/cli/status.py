@@ -7,9 +7,12 @@ from rich.table import Table
 from rich.text import Text
 
 from etdi.core.definitions.diff import of_state, without_new_text
-from etdi.core.definitions.state import State
+from etdi.core.definitions.state import ServerState, State
 from etdi.core.jsontext import Object
+from etdi.core.notes import ReviewNote
+from etdi.features.pinning import news
 from etdi.gate.pipeline import Features
+from etdi.review.notes import code_notes
 from etdi.review.overview import Overview, is_waiting
 from etdi.review.problems import faults, problems
 from etdi.store.home import Home
@@ -37,11 +40,11 @@ def status(home: Home, as_json: bool) -> None:
     if as_json:
         print_json(report)
     else:
-        _show(overview, report)
+        _show(home, overview, report)
     sys.exit(1 if any(problem.is_fault for own in found.values() for problem in own) else 0)
 
 
-def _show(overview: Overview, report: Object) -> None:
+def _show(home: Home, overview: Overview, report: Object) -> None:
     if not overview.states:
         click.echo("No server has run yet. Guard one with: etdi run NAME -- COMMAND...")
     table = Table("Server", "State", "Tools", "", box=None, pad_edge=False, show_header=bool(overview.states))
@@ -64,10 +67,27 @@ def _show(overview: Overview, report: Object) -> None:
         terminal.console().print(
             foreign(f"{', '.join(names)}: {problem.code}: {problem.reason}", "red"), soft_wrap=True
         )
+    _releases(home, overview)
     click.echo(f"Fingerprint of the whole snapshot: {report['fingerprint']}")
     _policy(report["policy"])
     if any(map(is_waiting, overview.states.values())):
         click.echo("To see what is waiting, and decide: etdi review")
+
+
+def _releases(home: Home, overview: Overview) -> None:
+    """Say what was last learned of the accepted packages. No registry is asked."""
+    dates = []
+    for state in overview.states.values():
+        for known in (news.about(home, state.name, pin) for pin in news.held_packages(home, state)):
+            dates.append(known.checked[:10] if known else "")
+            if known and known.is_outdated:
+                line = foreign(f"{state.name}: {known.summary} (as of {dates[-1]})", "yellow")
+                terminal.console().print(line, soft_wrap=True)
+        if state.offered and not is_waiting(state):
+            click.echo(f"{state.name} has an update on offer. To review it: etdi update {state.name}")
+    if dates:
+        when = f"all were last checked on {min(dates)} or later" if all(dates) else "not all have been checked"
+        click.echo(f"Packages do not update by themselves, and {when}: etdi outdated, etdi update")
 
 
 def _policy(policy: Object) -> None:
@@ -107,6 +127,10 @@ def diff(home: Home, name: str | None, as_json: bool) -> None:
             click.echo(f"{state.name}: {state.state.value}")
             definitions.write(terminal.console(), definitions.outline(changes[state.name]))
         else:
-            definitions.write(terminal.console(), definitions.review(state))
+            definitions.write(terminal.console(), definitions.review(state, _changed_code(home, state)))
     if not waiting:
         click.echo("No differences.")
+
+
+def _changed_code(home: Home, state: ServerState) -> list[ReviewNote]:
+    return code_notes(home, state) if state.baseline and state.baseline.source != state.source else []

@@ -3,11 +3,18 @@
 from typing import ClassVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from etdi.core.definitions.state import ServerState
+from etdi.core.errors import Refused, ServerError
+from etdi.entrances.examination import Examination, Reviewer
 from etdi.features.approvals.requests import Approvals
+from etdi.features.pinning.outdated import unknown_command
 from etdi.review import acceptance
+from etdi.review.overview import Overview, has_unlisted_code, is_waiting
 from etdi.store.alerts import Alerts
 from etdi.store.home import Home
+from etdi.ui.cli.common import known_targets
 from etdi.ui.console.access import ConsoleUser, Right
 
 
@@ -34,11 +41,52 @@ class Accept(Action, frozen=True):
     server: str | None = None  # None for the whole snapshot
     exclude: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
+    run_scripts: bool = True
 
     def perform(self, home: Home, person: ConsoleUser) -> None:
         acceptance.accept(
-            home, self.server, self.fingerprint, exclude=self.exclude, include=self.include, by=person.name
+            home,
+            self.server,
+            self.fingerprint,
+            exclude=self.exclude,
+            include=self.include,
+            run_scripts=self.run_scripts,
+            by=person.name,
         )
+
+
+class _Clicked(Reviewer):
+    """A person who has clicked on the button that starts the code. It does not cover install scripts."""
+
+    def may_start(self, state: ServerState) -> bool:
+        return True
+
+
+class ListCode(Action, frozen=True):
+    """Starts the changed or offered code with this fingerprint, to read its definitions."""
+
+    right = Right.REVIEW
+
+    server: str
+    fingerprint: str
+
+    def perform(self, home: Home, person: ConsoleUser) -> None:
+        state = Overview.read(home).with_offers().select(self.server)[0]
+        if state.fingerprint != self.fingerprint or not has_unlisted_code(state):
+            raise Refused("nothing was started: that fingerprint is not the current one. Review again.")
+        target = known_targets(home).get(self.server)
+        if target is None or target.url:
+            raise Refused(unknown_command(self.server))
+        # A team's console holds the operator's secrets in its variables, as `etdi serve` does.
+        target = replace(target, served=home.config().console.oidc is not None)
+        examination = Examination(home, self.server, target, _Clicked())
+        try:
+            if is_waiting(home.servers.get(self.server)):
+                examination.list_shown(state.source)
+            else:
+                examination.list_offer(state)
+        except ServerError as error:
+            raise Refused(f"{self.server}: {error}") from None
 
 
 class AnswerApproval(Action, frozen=True):
@@ -78,6 +126,7 @@ class Acknowledge(Action, frozen=True):
 
 ACTIONS: dict[str, type[Action]] = {
     "accept": Accept,
+    "list": ListCode,
     "decide": AnswerApproval,
     "watch": WatchRequest,
     "acknowledge": Acknowledge,

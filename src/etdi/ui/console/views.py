@@ -9,10 +9,14 @@ from etdi.core.definitions.snapshot import Snapshot
 from etdi.core.definitions.state import ServerState
 from etdi.core.notes import ReviewNote
 from etdi.core.visible import visible
-from etdi.review.grouping import Group, grouped
+from etdi.features.pinning import news
+from etdi.features.pinning.news import ReleaseNews
+from etdi.review import acceptance
+from etdi.review.grouping import Group, grouped, readable_changes
 from etdi.review.notes import notes
-from etdi.review.overview import Overview, is_waiting
+from etdi.review.overview import Overview, has_unlisted_code, is_waiting
 from etdi.store.home import Home
+from etdi.ui.cli.common import known_targets
 
 AUDIT_RECORDS = 100
 
@@ -20,12 +24,15 @@ AUDIT_RECORDS = 100
 class ServerPage:
     """One server, as the templates show it."""
 
-    def __init__(self, overview_page: "OverviewPage", stored: ServerState) -> None:
-        self._overview_page = overview_page
+    def __init__(self, overview_page: "OverviewPage", stored: ServerState, *, is_offer: bool = False) -> None:
+        self._overview_page, self.is_offer = overview_page, is_offer
         self.stored, self.name = stored, stored.name
         self.removed = bool(stored.removal and not stored.present)
         self.state = "removed" if self.removed else stored.state.value
-        self.waiting = is_waiting(stored)
+        self.waiting, self.is_unlisted = is_waiting(stored), has_unlisted_code(stored)
+        self.update = None
+        if stored.offered and not self.waiting:
+            self.update = ServerPage(overview_page, stored.offered, is_offer=True)
         self.tools = len({tool for snapshot in stored.current for tool in snapshot.tools})
         self.blockers = overview_page.overview.blockers(stored)
         self.locked = overview_page.overview.config.server(stored.name).locked
@@ -39,8 +46,31 @@ class ServerPage:
 
         The page's script uses it to notice that it is out of date.
         """
-        baseline = self.stored.baseline
-        return jsontext.digest([self.name, self.state, self.stored.fingerprint, baseline and baseline.time])
+        baseline, update = self.stored.baseline, self.update and self.update.mark
+        shown = [self.name, self.state, self.stored.fingerprint, self.is_unlisted]
+        return jsontext.digest([*shown, baseline and baseline.time, update])
+
+    @cached_property
+    def can_be_listed(self) -> bool:
+        """Whether this is changed code that has not been listed, and etdi knows its command."""
+        return self.is_unlisted and self.name in known_targets(self._overview_page.home)
+
+    @property
+    def can_skip_scripts(self) -> bool:
+        return self.waiting and acceptance.can_skip_scripts(self._overview_page.home, self.stored)
+
+    @property
+    def replaces_code(self) -> bool:
+        return acceptance.replaces_code(self.stored, self.stored.source)
+
+    @cached_property
+    def releases(self) -> list[ReleaseNews]:
+        """What was last learned of the server's accepted packages."""
+        return news.of_server(self._overview_page.home, self.stored)
+
+    @property
+    def holds_package(self) -> bool:
+        return bool(news.held_packages(self._overview_page.home, self.stored))
 
     @cached_property
     def notes(self) -> list[ReviewNote]:
@@ -54,7 +84,7 @@ class ServerPage:
 
     @cached_property
     def changes(self) -> list[Group]:
-        return grouped(diff.of_state(self.stored))
+        return grouped(readable_changes(self.stored))
 
     @property
     def choices(self) -> list[tuple[str, str, bool]]:
@@ -87,6 +117,7 @@ class OverviewPage:
         self.server_pages = [ServerPage(self, stored) for stored in self.overview.states.values()]
         self.servers = [server_page for server_page in self.server_pages if self.overview.is_server(server_page.stored)]
         self.waiting = [server_page for server_page in self.server_pages if server_page.waiting]
+        self.updates = [server_page.update for server_page in self.server_pages if server_page.update]
         self.tools = sum(server_page.tools for server_page in self.server_pages)
         self.acceptable = any(server_page.stored.current or server_page.removed for server_page in self.waiting)
 

@@ -13,7 +13,8 @@ from etdi.core.definitions.diff import Change
 from etdi.core.definitions.snapshot import Snapshot
 from etdi.core.definitions.state import ServerState, State
 from etdi.core.notes import ReviewNote
-from etdi.review.grouping import Group, grouped, words
+from etdi.review.grouping import Group, grouped, readable_changes, words
+from etdi.review.overview import has_unlisted_code
 from etdi.ui.terminal import count, foreign
 
 Line = tuple[int, Text]  # its depth, and its text
@@ -31,6 +32,7 @@ _LEVELS = {
     "warning": ("Take care", "yellow"),
     "info": ("Note", "cyan"),
 }
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _INLINE = 90
 _CONTEXT = 30
 _NAMES_SHOWN = 12
@@ -52,8 +54,13 @@ def write(console: Console, lines: Iterator[Line]) -> None:
         console.print(Text("\n").join(Text.assemble(margin, piece) for piece in pieces), soft_wrap=True)
 
 
-def review(state: ServerState, notes: Sequence[ReviewNote] = (), *, everything: bool = False) -> Iterator[Line]:
-    """Lay out one server for review: its changes, or all definitions if it has no baseline or with `everything`."""
+def review(
+    state: ServerState, notes: Sequence[ReviewNote], *, everything: bool = False, is_offer: bool = False
+) -> Iterator[Line]:
+    """Lay out one server for review: its changes, or all definitions if it has no baseline or with `everything`.
+
+    Changes of its code are shown only by `notes`. With `is_offer`, the state is that of an update on offer.
+    """
     if state.removal and not state.present:
         yield (
             0,
@@ -66,10 +73,9 @@ def review(state: ServerState, notes: Sequence[ReviewNote] = (), *, everything: 
         )
         return
     tools = count(len({name for snapshot in state.current for name in snapshot.tools}), "tool")
-    yield (
-        0,
-        Text.assemble((state.name, "bold"), ": ", (state.state.value, STATE_STYLES[state.state]), f", {tools}"),
-    )
+    standing = ("an update is on offer", "yellow") if is_offer else (state.state.value, STATE_STYLES[state.state])
+    tools = "its definitions are not known" if has_unlisted_code(state) else tools
+    yield 0, Text.assemble((state.name, "bold"), ": ", standing, f", {tools}")
     if state.state is State.INVALID:
         yield 0, Text("The stored baseline is damaged or was edited, so all definitions are shown.")
     if not state.current:
@@ -81,8 +87,11 @@ def review(state: ServerState, notes: Sequence[ReviewNote] = (), *, everything: 
     if state.excluded:
         yield 1, Text("excluded: ") + foreign(", ".join(sorted(state.excluded)))
     if state.state is State.DRIFTED:
-        yield from changes(diff.of_state(state))
-    if everything or state.state is not State.DRIFTED:
+        found = readable_changes(state)
+        yield from changes(found)
+        if not found and state.is_listed:
+            yield 0, Text("Its definitions are the same as those that you accepted.")
+    if (everything and not has_unlisted_code(state)) or state.state is not State.DRIFTED:
         if "url" in state.source:
             yield from _field(1, "url", state.source["url"])
         for place, snapshot in enumerate(state.current):
@@ -103,7 +112,10 @@ def noted(notes: Sequence[ReviewNote]) -> Iterator[Line]:
         yield 1, Text(f"{label}: ", style) + foreign(note.text)
         if note.tools:
             yield 2, _names(note.tools)
-        if note.quoted:
+        if "diff" in note.data:
+            lines = note.quoted.split("\n") if note.quoted else []
+            yield from ((2, foreign(line, _DIFF_STYLES.get(line[0], "dim"))) for line in lines)
+        elif note.quoted:
             yield 2, foreign(note.quoted, "italic", lines=True)
 
 

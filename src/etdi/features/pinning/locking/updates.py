@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
-from etdi.features.pinning.locking.installer import Installer, Lock, NeedsScripts, NoRelease
+from etdi.features.pinning.locking.installer import Installer, Lock, NeedsScripts, NoRelease, PublishedRelease
 from etdi.features.pinning.locking.locks import Locks
 from etdi.features.pinning.rules import CodePin
 
@@ -18,7 +18,9 @@ def newer_lock(installer: Installer, accepted: CodePin, locks: Locks, days: floa
     try:
         lock = _old_enough(installer, accepted, days, may_build)
     except NeedsScripts:
-        if is_newer(installer, installer.release().version, accepted.version):
+        # The user is asked about a build only for a release that would be offered.
+        current = accepted_release(installer, accepted.version)
+        if version_to_offer(installer, current, installer.release(), days) != accepted.version:
             raise
         lock = None
     if lock is None and locks.get(accepted.lock) is None:  # any lock is stronger than none
@@ -31,24 +33,53 @@ def _old_enough(installer: Installer, accepted: CodePin, days: float, may_build:
     is_better = _is_better(installer, newest, accepted)
     if not is_better and newest.version == accepted.version:
         return None
-    try:
-        current = installer.release(accepted.version)
-    except NoRelease:  # it was withdrawn
-        return newest
-    if current.deprecated is not None:
+    current = accepted_release(installer, accepted.version)
+    if current is None or current.deprecated is not None:
         return newest
     if not is_better:
         return None
     if not days or current.published is None:  # a registry that dates nothing would have every release left out
         return newest
     try:
-        aged = installer.lock(before=datetime.now(UTC) - timedelta(days=days), may_build=may_build)
+        aged = installer.lock(before=_cutoff(days), may_build=may_build)
     except NoRelease:
         return None
     # That cutoff replaces the user's own cooldown. If it lets more through, theirs is the longer one.
     if _has_newer(installer, _versions(aged), _versions(newest)):
         return newest
     return aged if _is_better(installer, aged, accepted) else None
+
+
+def accepted_release(installer: Installer, version: str) -> PublishedRelease | None:
+    """Ask the registry about the accepted version. Returns None if that was withdrawn."""
+    try:
+        return installer.release(version)
+    except NoRelease:
+        return None
+
+
+def version_to_offer(
+    installer: Installer, current: PublishedRelease | None, newest: PublishedRelease, days: float
+) -> str:
+    """Return the version that an update would bring, which is the `current` one if there is no better.
+
+    It follows the rules of `newer_lock`, and makes a lock only if the `newest` release is too young.
+    """
+    if current is None or current.deprecated is not None:
+        return newest.version
+    if not is_newer(installer, newest.version, current.version):
+        return current.version
+    if not days or newest.published is None or newest.published <= _cutoff(days):
+        return newest.version
+    try:
+        aged = installer.lock(before=_cutoff(days)).version
+    except (NoRelease, NeedsScripts):
+        return current.version
+    return aged if is_newer(installer, aged, current.version) else current.version
+
+
+def _cutoff(days: float) -> datetime:
+    return datetime.now(UTC) - timedelta(days=days)
 
 
 def _is_better(installer: Installer, lock: Lock, accepted: CodePin) -> bool:

@@ -53,6 +53,7 @@ async function ask(url, options) {
 export const post = (action, body) =>
   ask(`/${action}?lang=${document.documentElement.lang}`, {
     method: "POST",
+    ...(action === "list" && { signal: null }), // it may have to install a package, which has its own time limit
     headers: { "Content-Type": "application/json", "X-Etdi-Key": localStorage.getItem("key") ?? "" },
     body: JSON.stringify(body),
   });

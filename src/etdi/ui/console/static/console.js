@@ -34,15 +34,17 @@ function showDefinitions(fresh) {
 }
 
 function markStale() {
-  all("[data-action=accept]").forEach((button) => (button.disabled = true));
+  all("[data-action=accept], [data-action=list]").forEach((button) => (button.disabled = true));
   one("#definitions").classList.add("stale");
   one("#stale").hidden = false;
 }
 
 // The user may have read the other servers already, so none of them may come back changed without a word.
-async function afterAccepting() {
+// Only the server that was just `listed` is expected to.
+async function afterDeciding(listed) {
   const fresh = await loadDefinitions();
-  const waiting = (root) => all("[data-waiting]", root).map((server) => server.dataset.waiting);
+  const others = (root) => all("[data-waiting]", root).filter(({ dataset }) => dataset.server !== listed);
+  const waiting = (root) => others(root).map((server) => server.dataset.waiting);
   if (waiting(fresh).every((mark) => waiting(document).includes(mark))) showDefinitions(fresh);
   else markStale();
 }
@@ -76,7 +78,8 @@ function act(button) {
       return refresh();
     }
     if (action === "signout") return signedOut();
-    if (action === "accept") await afterAccepting();
+    if (action === "accept") await afterDeciding();
+    if (action === "list") await afterDeciding(JSON.parse(body).server);
     await refresh();
     one("#done span").textContent = [done, ...confirmation].join(" ");
     flash(one("#done"));
