@@ -17,7 +17,12 @@ _EXIT_SECONDS = 1.0  # a server that was only listed has nothing to save
 
 async def probe(link: Link, view: View = PLAIN_VIEW) -> tuple[View, Snapshot]:
     """List the server as a client with this view would. Returns the view that it served, and its definitions."""
-    driver = _SurveyDriver(link, view)
+    return await drive(link, Survey(view, time.monotonic()))
+
+
+async def drive(link: Link, survey: Survey) -> tuple[View, Snapshot]:
+    """Open the link, carry out the survey over it, and close it."""
+    driver = _SurveyDriver(link, survey)
     try:
         await link.open(driver)
         return await driver.run()
@@ -26,8 +31,8 @@ async def probe(link: Link, view: View = PLAIN_VIEW) -> tuple[View, Snapshot]:
 
 
 class _SurveyDriver:
-    def __init__(self, link: Link, view: View) -> None:
-        self._link, self._survey = link, Survey(view, time.monotonic())
+    def __init__(self, link: Link, survey: Survey) -> None:
+        self._link, self._survey = link, survey
         self._news = asyncio.Event()
 
     async def run(self) -> tuple[View, Snapshot]:

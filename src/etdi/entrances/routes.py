@@ -36,11 +36,7 @@ def find_route(features: Features, name: str, target: Target, stderr: Stderr, la
         return Route(RunningServer({"url": remote.address.shown}, (remote.address.shown,)), RemoteLink(remote))
 
     server = ServerContext(name, home.generation(), home.servers.get(name))
-    env, cwd = _environment(server, str(home.path), target), target.cwd or server.settings.cwd
-    if "\0" in "".join([*target.command, cwd or "", *env, *env.values()]) or any("=" in key[1:] for key in env):
-        raise UsageError("the server's command, folder or environment holds a NUL character, or a name with `=`")
-    channel = SandboxChannel(features, name, for_others=target.for_others)
-    plan = LaunchPlan(name, target, target.command, env, cwd, stderr, channel.serve, launching)
+    plan = first_plan(features, server, target, stderr, launching)
     launchers = features.in_use(server)
     if launching.is_confined and not server.settings.sandbox:
         launchers.append(features["sandbox"])
@@ -55,6 +51,18 @@ def find_route(features: Features, name: str, target: Target, stderr: Stderr, la
             return Route(plan.running, _Unstartable((), {}, None, stderr))
     link = plan.link or Process(plan.command, plan.env, plan.cwd, stderr)
     return Route(plan.running, _ThenEnding(link, plan.on_end) if plan.on_end else link)
+
+
+def first_plan(
+    features: Features, server: ServerContext, target: Target, stderr: Stderr, launching: Launching
+) -> LaunchPlan:
+    """Return the plan for starting a local server, before any feature has changed it."""
+    home, name = features.home, server.name
+    env, cwd = _environment(server, str(home.path), target), target.cwd or server.settings.cwd
+    if "\0" in "".join([*target.command, cwd or "", *env, *env.values()]) or any("=" in key[1:] for key in env):
+        raise UsageError("the server's command, folder or environment holds a NUL character, or a name with `=`")
+    channel = SandboxChannel(features, name, for_others=target.for_others)
+    return LaunchPlan(name, target, target.command, env, cwd, stderr, channel.serve, launching)
 
 
 class _Unstartable(Process):

@@ -8,8 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from etdi.core.definitions.snapshot import PLAIN_VIEW
 from etdi.core.errors import UsageError
-from etdi.entrances.capture import refresh
+from etdi.entrances.capture import inspect, listed
 from etdi.features.sandbox import doctor, engines
 from etdi.features.sandbox.grants import allowing
 from etdi.store.home import Home
@@ -20,7 +21,15 @@ from support.host import code, text
 
 def test_permissions_are_proposed_from_the_command_line_and_recorded(world):
     world.configure('# mine\nconfirm = "none"\n')
-    command = ["--", "npx", "a", world.folder, "--url=https://user:secret@api.example.com/v1", "/no/such/path"]
+    command = [
+        "--no-trial",
+        "--",
+        "npx",
+        "a",
+        world.folder,
+        "--url=https://user:secret@api.example.com/v1",
+        "/no/such/path",
+    ]
     world.etdi("sandbox", "demo", *command, input="n\n", status=1)
     shown = world.etdi("sandbox", "demo", "--allow", "env:TOKEN", *command, input="y\n").stdout
     assert f"read {world.folder}\n  connect to api.example.com, port 443\n  see the variable TOKEN" in shown
@@ -37,8 +46,8 @@ def test_a_protected_servers_variables_are_proposed_by_name(world):
     file.write_text(json.dumps({"mcpServers": {"demo": entry}}))
     world.etdi("protect", file, "--yes", env={"HOME": str(world.folder)})
     world.configure("")
-    shown = world.etdi("sandbox", "demo", "--yes").stdout
-    assert f"read {world.folder}\n  see the variable API_KEY\n" in shown
+    shown = world.etdi("sandbox", "demo", "--yes", "--no-trial").stdout
+    assert "read the project folder\n  see the variable API_KEY\n" in shown
 
 
 def test_a_misspelt_permission_does_not_pass_for_an_oauth_scope(world):
@@ -52,7 +61,9 @@ def test_what_no_process_can_be_given_is_a_configuration_error(world, setting):
     assert f"etdi.toml: servers.demo: `{setting.split()[0]}`" in world.etdi("review", "demo", status=2).stderr
 
 
-@pytest.mark.parametrize("permission", ["fs:read:relative", "net:*", "read", "fs:read:/no/such/path", "fs:read:/proc"])
+@pytest.mark.parametrize(
+    "permission", ["fs:read:relative", "fs:read:./..", "net:**", "read", "fs:read:/no/such/path", "fs:read:/proc"]
+)
 def test_a_bad_permission_is_named_and_nothing_is_recorded(world, permission):
     assert permission in world.etdi("sandbox", "demo", "--allow", permission, "--yes", status=2).stderr
     assert (world.home / "etdi.toml").read_text() == 'confirm = "none"\n'
@@ -88,10 +99,11 @@ def test_without_bubblewrap_nothing_starts_and_the_doctor_says_what_to_install(w
 def test_on_another_system_than_linux_nothing_starts_and_no_sandbox_is_offered(world, monkeypatch, platform):
     monkeypatch.setattr(engines, "sys", SimpleNamespace(platform=platform))
     server = world.server()
+    target = Target(tuple(server.command))
     world.configure("servers.demo.sandbox = true")
     with closing(Home(world.home)) as home:
         with pytest.raises(UsageError, match="not started, as the sandbox works only on Linux"):
-            refresh(home, "demo", Target(tuple(server.command)), {})
+            listed(home, "demo", target, inspect(home, "demo", target).source, [PLAIN_VIEW])
         with pytest.raises(UsageError, match="only on Linux"):
             offer(home, "demo", ask=False)
         assert [problem for problem, _ in doctor.findings(home)] == ["The sandbox of demo needs Linux"]

@@ -82,7 +82,9 @@ class Settings(Shared, frozen=True):
             raise ValueError("`env` has a name with `=`")
         for permission in self.permissions:
             try:
-                if isinstance(permissions.parse(permission), permissions.Scope):  # only a signature declares those
+                if isinstance(
+                    permissions.parse_granted(permission), permissions.Scope
+                ):  # only a signature declares those
                     raise ValueError("write fs:read:PATH, fs:write:PATH, net:HOST[:PORT] or env:NAME")
             except ValueError as error:
                 raise ValueError(f"permissions: {permission!r}: {error}") from None

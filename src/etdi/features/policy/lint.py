@@ -111,7 +111,7 @@ def uncovered(rules: list[Rule], tools: list[AcceptedTool], config: Config) -> I
     about_places = [rule for rule in rules if rule.names_places]
     classified = bool(config.policy.classifications)
     for tool in (tool for tool in tools if tool.uncovered):
-        granted = map(permissions.parse, config.server(tool.principal.attrs["server"]).permissions)
+        granted = map(permissions.parse_granted, config.server(tool.principal.attrs["server"]).permissions)
         bounded = any(isinstance(each, permissions.Files | permissions.Network) for each in granted)
         if tool.has_resources or bounded or classified or any(_covers(rule, tool) for rule in about_places):
             missed = ", ".join(f"`{pointer}`" for pointer in tool.uncovered)

@@ -5,7 +5,9 @@ It reads the file system to follow links.
 
 import posixpath
 import re
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from etdi.core.config import Config, ToolSettings
@@ -15,7 +17,7 @@ from etdi.core.jsontext import Object
 from etdi.core.operations import Signer
 from etdi.features.policy import pointers, urls
 from etdi.features.policy.request import Entity, Uid, path_entity, refusal
-from etdi.store import paths
+from etdi.store import paths, project
 
 _HOSTS = ("Host", "Domain")
 _NO_SCHEME = re.compile(r"/[/\\]")  # to a URL parser, `//example.com/a` is an address
@@ -43,7 +45,7 @@ class ResourceFinder:
         self._defaults = pointers.defaults(definition.get("inputSchema"))
         # What the provider declared and what the user granted each bound the tool.
         grants = (signer.permissions if signer else (), config.server(server).permissions)
-        self._grants = [_AllowedPlaces(list(map(permissions.parse, grant))) for grant in grants]
+        self._grants = [_AllowedPlaces(list(map(permissions.parse_granted, grant))) for grant in grants]
         self._classification = settings.classification or ""
         self._patterns = [(_pattern(text), level) for text, level in reversed(config.policy.classifications.items())]
 
@@ -100,7 +102,7 @@ class _AllowedPlaces:
     """
 
     def __init__(self, granted: list[permissions.Permission]) -> None:
-        files = [each.path for each in granted if isinstance(each, permissions.Files)]
+        files = [_granted_path(each) for each in granted if isinstance(each, permissions.Files)]
         # A path of another system's form holds nothing here, and still bounds the tool.
         self.folders = {Uid("Path", paths.normal(path) if paths.is_absolute(path) else "") for path in files}
         self.hosts = [each for each in granted if isinstance(each, permissions.Network)]
@@ -109,13 +111,15 @@ class _AllowedPlaces:
         if resource.uid.type == "Path" and self.folders:
             return not self.folders.isdisjoint(resource.lineage)
         if resource.uid.type == "Url" and self.hosts:
-            host, port = resource.attrs["host"], resource.attrs["port"]
-            return any(
-                (host.endswith(each.host[1:]) if each.host.startswith("*.") else host == each.host.strip("[]"))
-                and each.port in (None, port)
-                for each in self.hosts
-            )
+            return any(each.covers(resource.attrs["host"], resource.attrs["port"]) for each in self.hosts)
         return True
+
+
+def _granted_path(grant: permissions.Files) -> str:
+    """A relative grant starts from the folder in which the host started etdi. If it cannot, it holds nothing."""
+    with suppress(ValueError, OSError):
+        return str(project.path_in(Path.cwd(), grant.path)) if grant.is_relative else grant.path
+    return ""
 
 
 def _name(text: str) -> Entity:

@@ -20,7 +20,7 @@ def findings(home: Home, only: str | None = None) -> list[tuple[str, str]]:
         for missing in engines.lacking(grants, channel=has_channel(home)):
             needing.setdefault(missing, []).append(name)
         try:
-            paths.granted_paths(home, grants)
+            paths.granted_paths(home, paths.anchored(grants, None))
         except paths.BadGrant as error:
             found.append((f"{name} cannot start: {error}", "mend the path, or the permission"))
     found += [(f"The sandbox of {', '.join(users)} needs {what}", fix) for (what, fix), users in needing.items()]

@@ -11,7 +11,7 @@ from etdi.features.sandbox.grants import Grants
 
 ISOLATION = ("--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 _TRIAL_SECONDS = 20
-_DEBIAN = {"bwrap": "bubblewrap", "socat": "socat", "rg": "ripgrep", "node": "nodejs"}
+_DEBIAN = {"bwrap": "bubblewrap", "socat": "socat"}
 
 
 def is_supported() -> bool:
@@ -47,16 +47,10 @@ def can_overlay(folder: Path) -> bool:
     return folder != folder.parent and failure("--overlay-src", str(folder), "--tmp-overlay", str(folder)) is None
 
 
-def runtime() -> Path | None:
-    """Find the folder of @anthropic-ai/sandbox-runtime, by its command `srt`."""
-    command = shutil.which("srt")
-    folder = Path(command).resolve().parent.parent if command else None
-    return folder if folder and (folder / "dist" / "sandbox" / "sandbox-manager.js").is_file() else None
-
-
 def socket_filter() -> Path | None:
-    """Find sandbox-runtime's program that forbids Unix sockets, and then runs the command that it is given."""
-    folder, machine = runtime(), {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
+    """Find @anthropic-ai/sandbox-runtime's program that forbids Unix sockets, and then runs the command it is given."""
+    command, machine = shutil.which("srt"), {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
+    folder = Path(command).resolve().parent.parent if command else None
     program = folder / "vendor" / "seccomp" / machine / "apply-seccomp" if folder and machine else None
     return program if program and program.is_file() else None
 
@@ -65,12 +59,5 @@ def lacking(grants: Grants, *, channel: bool) -> list[tuple[str, str]]:
     """Return what a sandbox with these grants needs and cannot find, each with how to get it."""
     if not is_supported():
         return [("Linux", "run etdi and the server on Linux, such as in a virtual machine, or set `sandbox = false`")]
-    needed = ["bwrap"]
-    if grants.hosts or channel:
-        needed.append("socat")
-    if grants.hosts:
-        needed += ["rg", "node"]
-    missing = [(_DEBIAN[name], f"sudo apt-get install {_DEBIAN[name]}") for name in needed if not shutil.which(name)]
-    if grants.hosts and runtime() is None:
-        missing.append(("sandbox-runtime", "npm install --global @anthropic-ai/sandbox-runtime@0.0.78"))
-    return missing
+    needed = ["bwrap", "socat"] if grants.hosts or channel else ["bwrap"]
+    return [(_DEBIAN[name], f"sudo apt-get install {_DEBIAN[name]}") for name in needed if not shutil.which(name)]

@@ -28,7 +28,7 @@ class Sandboxing(Feature):
         assert isinstance(plan, PinnedPlan), "the pin has found the server's code"
         is_configured = self.home.config().server(plan.name).sandbox
         sandbox = sandbox_for(self.home, plan) if is_configured else sandbox_for_listing(self.home, plan)
-        return replace(plan, link=ConfinedProcess(self.home, plan.name, sandbox, plan.stderr, plan.channel))
+        return replace(plan, link=ConfinedProcess(sandbox, plan.stderr, plan.channel))
 
     def notes(self, server: ServerUnderReview) -> Iterator[ReviewNote]:
         pin = CodePin.of(server.state.source)
@@ -48,7 +48,8 @@ class Sandboxing(Feature):
         elif pin and program_name(pin.launcher) in ("docker", "podman", "nerdctl"):
             return ReviewNote("sandbox", "info", _("Its container's options decide what it can reach."))
         else:
-            permissions += proposal.from_target(proposal.known_target(self.home, server.name))
+            proposed = proposal.from_target(self.home, server.name, proposal.known_target(self.home, server.name))
+            permissions += [each.permission for each in proposed if not each.warning]
             command = shlex.join(["etdi", "sandbox", server.name])
             message = _("It runs with all your rights. `{command}` would confine it.", command=command)
             limits = _("It could then only: {grants}.")

@@ -28,6 +28,8 @@ class Layout(Struct, frozen=True):
     hidden_folders: frozenset[Path]
     hidden_files: frozenset[Path]
     cwd: Path
+    guarded: frozenset[Path] = frozenset()  # read-only inside `write`, and they cannot be moved aside
+    stand_ins: dict[Path, Path] = {}  # the files that are shown, read-only, at these paths
     # The rest is for a sandbox that is disposable: what is not mounted can be written, and vanishes with it.
     is_disposable: bool = False
     overlaid: frozenset[Path] = frozenset()  # the folders of `code` that get a writable layer
@@ -51,14 +53,17 @@ class Layout(Struct, frozen=True):
         for path, original in self.copies().items():
             del steps[path]
             steps[original] = ("--ro-bind", path, original)
-        for path in hidden:
+        steps |= {path: ("--ro-bind", path, path) for path in self.guarded}
+        for path in hidden | self.guarded:
             # Make each writable folder above it a mount point. That cannot be renamed, so the server cannot move
-            # the folder aside and put a file of its own in the hidden one's place.
+            # the folder aside and put a file of its own in that place.
             for parent in path.parents:
                 nearest = next((above for above in (parent, *parent.parents) if above in shown), None)
-                if nearest in self.write:
+                if nearest in self.write and not within(parent, self.guarded):
                     steps[parent] = ("--bind", parent, parent)
+        for path in hidden:
             steps[path] = ("--tmpfs", path) if path in self.hidden_folders else ("--ro-bind", "/dev/null", path)
+        steps |= {path: ("--ro-bind", source, path) for path, source in self.stand_ins.items()}
         steps |= {path: ("--symlink", to, path) for path, to in self.links.items() if not within(path, shown)}
         for folder in (self.cwd, *self.empty, *(path.parent for path in self.copied)):
             if not within(folder, shown):

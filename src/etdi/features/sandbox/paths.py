@@ -1,24 +1,30 @@
 """Finding on the disk what a server needs, what it is granted, and what it must not reach."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from etdi.core.definitions.permissions import Files
 from etdi.core.errors import ConfigError
 from etdi.features.hosts import known, protected_files
 from etdi.features.pinning import python, tree
 from etdi.features.pinning.context import environment_of
 from etdi.features.pinning.files import ServerCode
 from etdi.features.sandbox.grants import Grants
-from etdi.features.sandbox.layout import Layout, within
+from etdi.features.sandbox.layout import PRIVATE_HOME, TEMPORARY, Layout, within
+from etdi.store import project
 from etdi.store.home import Home
 
 _SYSTEM = """
     /usr /bin /sbin /lib /lib32 /lib64 /nix/store /etc/alternatives /etc/ld.so.cache /etc/localtime /etc/hosts
     /etc/nsswitch.conf /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/ca-trust
-    /etc/ca-certificates /etc/mime.types /etc/timezone /etc/os-release
+    /etc/ca-certificates /etc/mime.types /etc/timezone /etc/os-release /etc/fonts /var/cache/fontconfig
+    /etc/chromium.d
 """
 _KERNEL = [Path("/proc"), Path("/sys"), Path("/dev")]
 _LINKS = 40  # as many as the kernel follows
@@ -105,6 +111,11 @@ def lay_out(home: Home, grants: Grants, needed: Iterable[Path], cwd: Path) -> La
 
     folders, files = _out_of_reach(home, read | write | code)
     user = Path.home().resolve()
+    if not within(TEMPORARY, read | write):
+        # The server's HOME is a private folder. What it was granted of the user's home is found there too.
+        inner = {path for path in (*read, *write, *links) if user in path.parents and not within(path, code)}
+        outermost = (path for path in inner if inner.isdisjoint(path.parents))
+        links |= {PRIVATE_HOME / path.relative_to(user): str(path) for path in outermost}
     if within(user, read) and not within(user, write) and any(path.parent == user for path in files):
         # A host saves its configuration by replacing the file, which removes the mount that covers it. So the
         # user's home is mounted entry by entry, without the hidden ones.
@@ -114,8 +125,30 @@ def lay_out(home: Home, grants: Grants, needed: Iterable[Path], cwd: Path) -> La
     )
 
 
+def anchored(grants: Grants, folder: Path | None, *, is_strict: bool = True) -> Grants:
+    """Make the relative grants absolute, from the host's project `folder`. Without a folder they are left out.
+
+    So is one whose path this project lacks. One that cannot be granted here raises `BadGrant` if `is_strict`.
+    """
+
+    def absolute(item: Files) -> Iterator[Files]:
+        try:
+            path = project.path_in(folder, item.path) if folder else None
+        except ValueError as error:
+            if is_strict:
+                raise BadGrant(item.access, item.path, str(error)) from None
+            return
+        if path and os.path.exists(path):  # noqa: PTH110 - never raises
+            yield Files(item.access, str(path))
+        elif path and is_strict:
+            logging.getLogger("etdi").warning("this project has no %a, so the server is not granted it", item.path)
+
+    files = (each for item in grants.files for each in (absolute(item) if item.is_relative else [item]))
+    return replace(grants, files=tuple(files))
+
+
 def granted_paths(home: Home, grants: Grants) -> tuple[set[Path], set[Path], dict[Path, str]]:
-    """Return the real paths granted for reading and for writing, and the links to them. Raises `BadGrant`."""
+    """Return the real paths that `anchored` grants let read and write, and the links to them. Raises `BadGrant`."""
     traced = {item: trace(Path(item.path).expanduser()) for item in grants.files}
     for item, (real, links) in traced.items():
         outer = [folder for folder, _ in traced.values() if _holds(folder, links) and not within(real, [folder])]
@@ -127,6 +160,11 @@ def granted_paths(home: Home, grants: Grants) -> tuple[set[Path], set[Path], dic
             raise BadGrant(item.access, item.path, "lies in etdi's home, /proc, /sys or /dev, which are never granted")
     read, write = ({traced[item][0] for item in traced if item.access == access} for access in ("read", "write"))
     return read, write, {link: to for _, links in traced.values() for link, to in links.items()}
+
+
+def is_system(real: Path) -> bool:
+    """Whether every sandbox may read this path."""
+    return within(real, map(Path, _SYSTEM.split()))
 
 
 def is_never_granted(home: Home, real: Path) -> bool:

@@ -43,6 +43,8 @@ class Program(Struct, frozen=True):
 
         withheld: list[Path] = []
         env = {"UV_NO_SYNC": "1", "UV_OFFLINE": "1"} if launch.launcher == "uv" else {}  # it cannot install in there
+        if copy:  # some packages run `npm install` in their own folder, which would add code that is not in the lock
+            env["npm_config_offline"] = "true"
         if found.code:
             own, withheld = paths.own_code(found.code, found.files or found.code.files())
             needed += own
