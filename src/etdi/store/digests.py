@@ -5,7 +5,7 @@ import os
 
 from etdi.core.errors import StoreError
 from etdi.store import files
-from etdi.store.database import Schema
+from etdi.store.database import Database, Schema
 from etdi.store.home import Home
 
 SCHEMA = Schema("digest_key", (("CREATE TABLE digest_key (value TEXT NOT NULL)",),))
@@ -19,6 +19,18 @@ def digest_key(home: Home) -> bytes:
     PostgreSQL store share no file, so there the store holds it.
     """
     return hashlib.sha256(_from_store(home) if home.config().store else _from_file(home)).digest()
+
+
+def hand_over(home: Home, target: Database, *, is_shared: bool) -> None:
+    """Let the key follow the store to `target`, or the digests that were copied there would match nothing."""
+    key = _from_store(home) if home.config().store else _from_file(home)
+    with target.transaction(durable=True):
+        target.run(SCHEMA, "DELETE FROM digest_key")
+        if is_shared:
+            target.run(SCHEMA, "INSERT INTO digest_key VALUES (?)", (key.decode(),))
+    if not is_shared:
+        target.erase_old_values("digest_key")
+        files.write(home.path / FILE, key)
 
 
 def _from_file(home: Home) -> bytes:

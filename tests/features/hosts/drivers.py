@@ -3,12 +3,15 @@
 import os
 import signal
 import subprocess
+import tempfile
+import time
 from contextlib import contextmanager, suppress
 
 import tomlkit
 
 from features.hosts.machine import dsh_row, entry
 from features.hosts.real import FOLDER
+from support.host import PATIENCE
 from support.needs import program
 
 MODULES = FOLDER / "npm/node_modules"
@@ -64,6 +67,51 @@ class ClaudeCode(Driver):
         super().__init__(machine, model, **env, **dict.fromkeys(off, "1"))
         machine.write(".claude.json", {"mcpServers": {"demo": entry(server)}})
         self.command = [MODULES / "@anthropic-ai/claude-code-linux-x64/claude", "--allowedTools", "mcp__demo", "-p"]
+
+
+class Terminal:
+    """A program in a tmux of its own, which is ended with it."""
+
+    def __init__(self, command, **popen):
+        self._folder = tempfile.TemporaryDirectory()  # a socket's path must be short
+        self._tmux = [program("tmux"), "-u", "-f", os.devnull, "-S", f"{self._folder.name}/socket"]
+        subprocess.run([*self._tmux, "new-session", "-d", "-x", "120", "-y", "60", *command], check=True, **popen)
+
+    def showing(self, *texts):
+        """Wait until the screen holds all of `texts`, and return the screen."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            screen = subprocess.check_output([*self._tmux, "capture-pane", "-p"], encoding="utf-8")
+            if all(text in screen for text in texts):
+                return screen
+            assert time.monotonic() < deadline, screen
+            time.sleep(0.2)
+
+    def press(self, *keys):
+        for key in keys:
+            time.sleep(0.4)  # keys that come together are taken for pasted text
+            subprocess.run([*self._tmux, "send-keys", key], check=True)
+
+    def close(self):
+        subprocess.run([*self._tmux, "kill-server"], check=False)
+        self._folder.cleanup()
+
+
+class InteractiveClaudeCode(ClaudeCode):
+    """Claude Code as a person runs it, past the dialogs of a first start. With `-p` it cancels every question."""
+
+    def __init__(self, machine, model, server):
+        super().__init__(machine, model, server)
+        settings = {
+            "mcpServers": {"demo": entry(server)},
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["dummy"], "rejected": []},
+            "projects": {str(machine.project): {"hasTrustDialogAccepted": True}},
+        }
+        machine.write(".claude.json", settings)
+
+    def open(self):
+        return Terminal(self.command[:-1], cwd=self.machine.project, env=self.env | {"TERM": "xterm-256color"})
 
 
 class Codex(Driver):

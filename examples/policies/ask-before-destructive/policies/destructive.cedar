@@ -1,13 +1,8 @@
 @id("everything")
 permit (principal, action, resource);
 
-// The server wrote these hints. A tool that gives none counts as destructive.
+// etdi infers the label from the definition that you accepted. `labels` in etdi.toml overrules it.
 @id("destructive")
-@ask("The server does not rule out that this destroys something.")
+@ask("It can delete or overwrite something.")
 permit (principal, action, resource)
-when { principal.serverHints.destructive };
-
-// The action comes from etdi.toml, so it holds even if the server's hints lie.
-@id("deleting")
-@ask("It deletes something.")
-permit (principal, action == Action::"Delete", resource);
+when { principal.labels.contains("destructive") };

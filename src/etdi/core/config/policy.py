@@ -7,7 +7,8 @@ from msgspec import Meta
 from etdi.core.config.section import Seconds, Section
 from etdi.core.urls import require_secure
 
-_ContextPart = Annotated[str, Meta(pattern=r"^(data|(args|user|time|location|device|session|chain)(\.[^.]+)?)$")]
+_SECTIONS = "args|user|time|location|device|session|chain|flow|secrets"
+_ContextPart = Annotated[str, Meta(pattern=rf"^(data|({_SECTIONS})(\.[^.]+)?)$")]
 _ENGINE_KEYS = {  # the keys that apply only to some engines
     "cedar": {"signed_by"},
     "opa": {"url", "token_variable", "context", "cache_seconds"},

@@ -33,6 +33,9 @@ from etdi.store.home import Home
 VERSION = 1
 _SETTLING_SECONDS = 20.0  # DSH starts the Bundle before its servers have connected
 _CHANGED = Denial(Code.BASELINE_DRIFT, "The MCP tools changed while it waited.", advice="Ask the user what to do.")
+_NEW_REASON = Denial(
+    Code.APPROVAL_REQUIRED, "It now needs an approval that the user was not asked for. Make the call again.", advice=""
+)
 _NOT_APPROVED = Denial(Code.APPROVAL_REJECTED, "It was rejected or cancelled in DSH, or nobody could be asked.")
 
 
@@ -131,8 +134,10 @@ class Bridge:
         if isinstance(call, Denial):
             return _refusal(call)
         asked = checked.call
-        if (call.definition, call.operation, call.reasons) != (asked.definition, asked.operation, asked.reasons):
+        if (call.definition, call.operation) != (asked.definition, asked.operation):
             return _refusal(gate.deny(call, _CHANGED))
+        if any(reason not in asked.reasons for reason in call.reasons):  # as after another call has read private data
+            return _refusal(gate.deny(call, _NEW_REASON))
         if call.reasons:
             checked.approval = self._approvals.grant(call, by="dsh", roles=call.config.user.roles)
         if gate.name.endswith(UNWRAPPED):  # no gateway will see this call, so it is admitted here

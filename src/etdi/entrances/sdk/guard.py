@@ -26,6 +26,7 @@ from etdi.core.operations import PARENT_VARIABLE, Caller, Sender
 from etdi.entrances.sdk import questions
 from etdi.entrances.sdk.embedded import EmbeddedConnection, request_of
 from etdi.entrances.sdk.questions import Approval, Review
+from etdi.features.approvals.prompt import Consent
 from etdi.features.approvals.requests import Pending
 from etdi.gate import Gate
 from etdi.review import acceptance
@@ -44,7 +45,8 @@ class Guard:
     """Guards a client's use of one server. Put it last in `Client(middleware=[...])`, so it checks what is sent.
 
     `name` is your name for the server. `origin` is the URL or package URL that you connect to. `review` and `approve`
-    ask a person, and return True for yes; without them, the `etdi` command and the console do.
+    ask a person, and return True for yes; without them, the `etdi` command and the console do. `approve` may also
+    return one of the approval's `durations`.
     """
 
     def __init__(
@@ -52,7 +54,7 @@ class Guard:
         name: str,
         *,
         review: Callable[[Review], Awaitable[bool]] | None = None,
-        approve: Callable[[Approval], Awaitable[bool]] | None = None,
+        approve: Callable[[Approval], Awaitable[Consent]] | None = None,
         origin: str | None = None,
         home: str | os.PathLike[str] | None = None,
     ) -> None:
@@ -125,9 +127,14 @@ class Guard:
             self._declined = state.fingerprint
             return False
 
-    async def _ask_for_approval(self, pending: Pending) -> bool | None:
+    async def _ask_for_approval(self, pending: Pending) -> Consent | None:
+        """Any answer that was not on offer is a no."""
         assert self._approve
-        return await self._approve(questions.approval_of(pending)) is True if self._may_ask() else None
+        if not self._may_ask():
+            return None
+        approval = questions.approval_of(pending)
+        answer = await self._approve(approval)
+        return answer if answer in approval.durations else answer is True
 
     def _may_ask(self) -> bool:
         """Whether the application's callbacks may answer for the user.

@@ -1,4 +1,4 @@
-"""What an application's user is asked. Only `text` is escaped; the other fields hold a server's words as they came."""
+"""What an application's user is asked. Only `text` and `covers` are escaped; other fields hold words as they came."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,7 @@ from etdi.features.approvals.requests import Pending
 from etdi.review.acceptance import CAVEAT
 from etdi.review.notes import notes
 from etdi.review.translation import note_as_json
+from etdi.store.grants import Duration
 from etdi.store.home import Home
 
 
@@ -29,12 +30,17 @@ class Review:
 
 @dataclass(frozen=True)
 class Approval:
-    """One call waits for a person."""
+    """One call waits for a person. The credentials in it are masked.
+
+    `durations` are the answers on offer besides yes and no, and `covers` says what they would allow from then on.
+    """
 
     server: str
     tool: str
     arguments: Any
     text: str
+    durations: tuple[Duration, ...] = ()
+    covers: str = ""
 
 
 def review_of(home: Home, state: ServerState) -> Review:
@@ -53,4 +59,5 @@ def review_of(home: Home, state: ServerState) -> Review:
 
 
 def approval_of(pending: Pending) -> Approval:
-    return Approval(pending.server, pending.tool, pending.arguments, "\n".join(prompt.lines(pending)))
+    text, durations = "\n".join(prompt.lines(pending)), prompt.durations(pending)
+    return Approval(pending.server, pending.tool, pending.arguments, text, durations, prompt.granted(pending))

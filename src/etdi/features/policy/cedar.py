@@ -65,6 +65,8 @@ class Cedar:
 class CedarJudge:
     """Asks Cedar about one principal and action. Cedar gets only the attributes and ancestors that rules mention."""
 
+    is_remote = False
+
     def __init__(self, rules: list[Rule], policies: cedarpy.PolicySet, principal: Entity, action: Entity) -> None:
         self._rules = {f"policy{number}": rule for number, rule in enumerate(rules)}  # by Cedar's own ids
         self._policies = policies

@@ -56,7 +56,7 @@ class PolicyContext:
         for name in _SECTIONS:
             if reads is True or name in reads:
                 # An empty session, or one without its score, could get past a forbid.
-                if name in ("session", "flow") and call.session_damage:
+                if call.session_damage and (name == "session" or (name == "flow" and call.sending)):
                     raise Denied(call.session_damage)
                 if name == "session" and not call.is_scored and overrides is NO_OVERRIDES:
                     raise failure("it began to read the session during this call, which can be made again")
@@ -75,7 +75,7 @@ class PolicyContext:
             )
         if name == "flow":
             to = call.sending or Sending(())
-            names = tuple(call.shown(each) for each in to.names)
+            names = tuple(call.shown(each).encode(errors="replace").decode() for each in to.names)
             return dict(
                 msgspec.to_builtins(FlowSection(names, to.is_local, to.follows_link, to.is_allowed, to.is_planted))
             )

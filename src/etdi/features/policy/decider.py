@@ -35,6 +35,10 @@ if TYPE_CHECKING:
 _TOOLS_KEPT = 5000
 _POLICIES_NAMED = 10  # in one denial or record
 _MOVING = frozenset({"move", "mv", "rename", "copy", "cp"})  # words in a tool's name
+_UNMASKABLE = (
+    "the arguments are too large to have their credentials masked for the policy service;"
+    " `context` in [policy] can name the ones to send"
+)
 
 
 class _CompiledTool(Struct, frozen=True):
@@ -73,7 +77,7 @@ class Decider:
     def check(self, call: CallContext) -> ApprovalReason | None:
         """Enforce the policy, and return why a person must approve, if one must. Raises `Denied`.
 
-        What it adds to the audit record holds no value of an argument.
+        What it adds to the audit record holds no value of an argument, unless `audit_arguments` is set.
         """
         ruling = self.rule(call)
         if not (ruling.source or ruling.denial):
@@ -81,7 +85,9 @@ class Decider:
         entry: Object = {"source": ruling.source, "decision": ruling.outcome, "policies": ruling.policies}
         call.audit["policy"] = entry
         if ruling.context:
-            entry["context"] = values.plain(ruling.context)
+            entry["context"] = context = values.plain(ruling.context)
+            if not call.settings.audit_arguments:
+                context.get("flow", {}).pop("destinations", None)
         # A dry run cannot stand in for the policy that `strict` requires.
         if call.config.policy.dry_run and call.settings.profile != "strict":
             entry["dry_run"] = True
@@ -153,7 +159,7 @@ class _Inquiry(Struct, frozen=True):
         ruling, context = self.ruling, self.context.collect(self.call, judge.reads, self.overrides)
         ruling.context.update(context)
         if judge.reads is True or "args" in judge.reads:
-            context["args"] = judge.arguments(arguments)
+            context["args"] = judge.arguments(self._disclosed(judge, arguments))
         deadline = time.monotonic() + self.call.config.policy.timeout_seconds
         for resource in resources:
             if ruling.steps and time.monotonic() > deadline:
@@ -166,6 +172,15 @@ class _Inquiry(Struct, frozen=True):
             decision = judge.decide(resource, context)
             ruling.steps[-1] = resource, level, decision
             self._take(decision)
+
+    def _disclosed(self, judge: Judge, arguments: Object) -> Object:
+        """Mask the credentials for a service that gets all arguments. One that `context` names is needed as it is."""
+        if not judge.is_remote or values.below(judge.reads, "args") is not True:
+            return arguments
+        masked = self.call.shown(arguments)
+        if not isinstance(masked, dict):
+            raise failure(_UNMASKABLE)
+        return masked
 
     def _take(self, decision: Decision) -> None:
         ruling, names = self.ruling, list(decision.policies[:_POLICIES_NAMED])

@@ -22,6 +22,7 @@ from etdi.core.config.file import names_tool
 from etdi.core.definitions import permissions
 from etdi.core.definitions.snapshot import Kind
 from etdi.core.jsontext import Object
+from etdi.core.labels import Label
 from etdi.features.policy import denied_reads, places, pointers, request, schema, values
 from etdi.features.policy.denied_reads import Readable
 from etdi.features.policy.request import CALL, PLACES, READ, Entity, Uid
@@ -86,6 +87,7 @@ def findings(
             *_entities(rule, known, covered),
             *_actions(rule, actions, bool(readables)),
             *_attributes(rule),
+            *_labels(rule),
             *_arguments(rule, covered, read),
             *_types(rule, covered, actions),
         ]
@@ -203,6 +205,15 @@ def _attributes(rule: Rule) -> Remarks:
                 yield "error", f"there is no `{'.'.join(steps[:number])}`{advice}"
                 break
             shape = shape["attributes"][step]
+
+
+def _labels(rule: Rule) -> Remarks:
+    """Find misspelt labels, which no tool or session ever has."""
+    names = [label.value for label in Label]
+    for steps in (("principal", "labels"), ("context", "session", "labels")):
+        for name in sorted(set(rule.sought_in(steps)).difference(names)):
+            advice = _nearest(name, names) or f"; there are {', '.join(names)}"
+            yield "error", f"there is no label `{name}`{advice}"
 
 
 def _arguments(rule: Rule, covered: list[AcceptedTool], read: list[Readable]) -> Remarks:

@@ -56,6 +56,7 @@ class Judge(Protocol):
     reads: Reads  # the parts of the context that its rules read
     names_places: bool  # whether a rule may depend on a path or an address
     forbidden_paths: tuple[str, ...]  # those that a `forbid` names, where the engine can tell
+    is_remote: bool  # whether what it is told leaves this process
 
     def arguments(self, arguments: Object) -> Any:
         """Convert the arguments to `context.args`."""

@@ -90,6 +90,17 @@ class Rule(Struct, frozen=True, dict=True):
             named, candidates = [scope["in"]["entity"]], entity.lineage
         return not named or any(Uid(**uid) in candidates for uid in named)
 
+    def sought_in(self, steps: Steps) -> Iterator[str]:
+        """Yield the strings that it looks for in one set, such as ("principal", "labels")."""
+        pending = [condition["body"] for condition in self.tree["conditions"]]
+        while pending:
+            ((operator, operands),) = pending.pop().items()
+            if operator in ("contains", "containsAll", "containsAny") and _steps(operands["left"]) == steps:
+                sought = operands["right"].get("Set", [operands["right"]])
+                yield from (each["Value"] for each in sought if isinstance(each.get("Value"), str))
+            elif operator not in ("Value", "Var"):
+                pending += _children(operands)
+
     def parts(self) -> Iterator[tuple[str, str]]:
         """Yield the resource's scope and then each condition: the words for its failure, and a permit that tests it."""
         anything = {"effect": "permit", **{name: {"op": "All"} for name in ("principal", "action", "resource")}}
@@ -225,9 +236,13 @@ def _mentions(tree: Object) -> tuple[set[Steps], set[Steps], set[Uid]]:
         else:
             if operator in (".", "has"):  # as in `Tool::"a/b" has name`, which reads a variable without naming it
                 whole |= {("principal",), ("resource",)}
-            children = operands.values() if isinstance(operands, dict) else operands
-            pending += [child for child in children if isinstance(child, dict)]
+            pending += _children(operands)
     return whole, present, entities
+
+
+def _children(operands: Object | list[Object]) -> list[Object]:
+    children = operands.values() if isinstance(operands, dict) else operands
+    return [child for child in children if isinstance(child, dict)]
 
 
 def _steps(node: Object) -> Steps:

@@ -79,6 +79,7 @@ def _reads(parts: tuple[str, ...] | None) -> Reads:
 class _ServiceJudge:
     """Asks a service about one principal and action. Its policies cannot be seen, so they may be about anything."""
 
+    is_remote = True
     names_places = True
     forbidden_paths: tuple[str, ...] = ()
 

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -14,14 +15,14 @@ from etdi.core.definitions.normalise import SIGNATURE, meta
 from etdi.core.definitions.snapshot import Kind, Snapshot
 from etdi.core.errors import ConfigError, UsageError
 from etdi.core.jsontext import Object
-from etdi.core.operations import TOOL_CALL, Caller, Operation, Signer
+from etdi.core.operations import TOOL_CALL, Activity, Caller, Operation, Signer
 from etdi.core.verdict import Denied
-from etdi.features.labels.feature import Labelling
 from etdi.features.policy import engines, explanation, reads
 from etdi.features.policy.accepted import newest
 from etdi.features.policy.decider import Decider
 from etdi.features.policy.sections import ContextOverrides
 from etdi.gate.context import CallContext
+from etdi.gate.pipeline import Features
 from etdi.store import policy_files
 from etdi.store.audit import Filter
 from etdi.store.home import Home
@@ -101,7 +102,7 @@ def test(home: Home, tables: tuple[Path, ...], as_json: bool) -> None:
             stand_in = file.stand_in(server, operation)
             definition, signer = _accepted(home, server, operation) if stand_in is None else (stand_in, None)
             signer = case.signed.signer(operation.name) if case.signed else signer
-            call = _labelled(home, CallContext(server, operation, Caller(), definition, signer, config=home.config()))
+            call = _described(home, CallContext(server, operation, Caller(), definition, signer, config=home.config()))
             ruling = decider.rule(call, case)
             if not (ruling.source or ruling.denial):
                 raise UsageError(f"there is no policy to test: no .cedar file in {home.path / policy_files.FOLDER}")
@@ -161,7 +162,7 @@ def explain(
     if operation:
         definition, signer = _accepted(home, server, operation)
         caller = Caller(record.get("user", "") if record else "")
-        call = _labelled(home, CallContext(server, operation, caller, definition, signer, config=home.config()))
+        call = _described(home, CallContext(server, operation, caller, definition, signer, config=home.config()))
         try:
             overrides = msgspec.convert(explanation.overrides(record, settings), ContextOverrides)
         except msgspec.ValidationError as error:
@@ -241,12 +242,16 @@ def _kind(home: Home, server: str, name: str, method: str) -> Kind:
     return {TOOL_CALL: Kind.TOOL, "prompts/get": Kind.PROMPT}.get(method, Kind.TEMPLATE)
 
 
-def _labelled(home: Home, call: CallContext) -> CallContext:
-    """Give a call the labels that a gateway would."""
+def _described(home: Home, call: CallContext) -> CallContext:
+    """Give a call the labels, destinations and credentials that a gateway would find in a new session."""
     tools = newest(home.servers.get(call.server), Kind.TOOL)
     tools |= {call.operation.name: call.definition} if call.operation.is_call else {}
     call.comparison = Comparison(None, Snapshot(tools))
-    Labelling(home).check(call)
+    call.activity = Activity("")
+    features = Features(home)
+    for name in ("labels", "flow", "secrets"):
+        with suppress(Denied):  # only the policy's decision is wanted
+            features[name].check(call)
     return call
 
 

@@ -10,7 +10,7 @@ import click
 
 from etdi.core.errors import Refused, UsageError
 from etdi.review.schemas import SCHEMAS
-from etdi.store import config_editor, transfer
+from etdi.store import config_editor, digests, transfer
 from etdi.store.audit import AuditLog
 from etdi.store.database import Database
 from etdi.store.home import Home
@@ -40,6 +40,7 @@ def move(home: Home, destination: str) -> None:
     source = home.database
     with _destination(home, url) as target, source.transaction():
         counts = transfer.copy(source, target, SCHEMAS, local_user())
+        digests.hand_over(home, target, is_shared=url is not None)
         kept = transfer.install(target, home.path / "etdi.db") if isinstance(target, Sqlite) else None
         config_editor.edit(home, {("store",): url}, private=True)  # the URL may hold a password
         transfer.drop_approvals(source)
