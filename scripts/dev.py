@@ -26,9 +26,9 @@ DEBIAN_PACKAGES = [
     "openssl",
     "postgresql",
     "python3",
-    "ripgrep",
     "socat",
     "softhsm2",
+    "strace",
 ]
 
 

@@ -33,7 +33,6 @@ VERSIONS = 4  # of one server that are accepted at once
 
 READ_AT_ONCE_BYTES = 32 << 10  # a larger result is read after the host has it
 UNREAD_SECONDS = 3.0  # how long a call waits for another gateway to read one
-SEARCHED_ARGUMENT_BYTES = 16 * MIB  # for credentials
 DESTINATIONS = 1000  # of one call
 SIGHTINGS_BYTES = 8 * MIB  # of the digests of one session's links and names
 KNOWN_SECRETS = 2000  # from one server, for one user

@@ -145,6 +145,6 @@ def _hint(definition: Object, key: str) -> bool | None:
 
 def _permission_type(text: str) -> type | None:
     try:
-        return type(permissions.parse(text))
+        return type(permissions.parse_granted(text))
     except ValueError:  # it grants nothing
         return None

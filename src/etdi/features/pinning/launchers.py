@@ -95,7 +95,7 @@ UV = OptionSyntax(
         --no-build-package --no-binary-package --cache-dir --refresh-package -p --python --color --allow-insecure-host
         --directory --project --config-file --extra --no-extra --group --no-group --only-group --no-editable-package
         --package --python-preference --python-fetch --preview-features --preview-feature --max-recursion-depth
-        --constraint --build-constraint --override --config-settings --trusted-host
+        --constraint --build-constraint --override --config-settings --trusted-host --tls-ca-store
     """),
 )
 PIPX = OptionSyntax(

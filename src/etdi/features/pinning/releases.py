@@ -23,6 +23,7 @@ from etdi.features.pinning.locking.locks import Locks
 from etdi.features.pinning.packages import PackageRequest, package_url
 from etdi.features.pinning.pin import Found
 from etdi.features.pinning.rules import CodePin
+from etdi.features.pinning.scripts import allowed_scripts
 from etdi.gate.launch import LaunchPlan, Purpose
 from etdi.store.home import Home
 
@@ -39,12 +40,7 @@ class LockedRelease(Struct, frozen=True):
         """Make a verified copy ready, and hold it. No install script runs unless the user has agreed to it."""
         name, launching = self.plan.name, self.plan.launching
         settings = self.home.config().server(name)
-        allowed = settings.install_scripts
-        # A script would run outside the sandbox, so a confined server's need to be named.
-        allowed = () if allowed is None and settings.sandbox else allowed
-        scripts = [script for script in self.pin.scripts if allowed is None or script.rpartition("@")[0] in allowed]
-        if not is_accepted:
-            scripts = []
+        scripts = allowed_scripts(settings, self.pin) if is_accepted else []
         if launching.run_scripts:
             scripts = self.pin.scripts
         recipe = Recipe(self.pin.lock, tuple(scripts), name if settings.sandbox else "")

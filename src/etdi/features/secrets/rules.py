@@ -20,7 +20,7 @@ from etdi.core.verdict import Code, Denial
 RULE = "secrets"
 DENIAL = Denial(Code.SECRET_IN_ARGUMENTS, "Its arguments hold a credential that did not come from this server.")
 UNREADABLE = Denial(
-    Code.SECRET_IN_ARGUMENTS, "Its arguments are too large or too deeply encoded to be searched for credentials."
+    Code.SECRET_IN_ARGUMENTS, "Its arguments are too dense or too deeply encoded to be searched for credentials."
 )
 UNMASKABLE = Denial(Code.GATEWAY_ERROR, "It is too large or too deeply encoded to have its credentials masked.")
 _LISTED = 5  # credentials in one question's text
@@ -46,7 +46,7 @@ def is_from(server: str, origins: Origins, *, sends_on: bool) -> bool:
 def search(arguments: Any, known: KnownSecrets) -> ArgumentScan:
     """Find the credentials in a call's arguments. Large ones, such as a file to be written, are read in pieces."""
     scan = read_arguments(arguments, known)
-    if scan.is_complete or not _PIECE < len(text := jsontext.quick(arguments)) <= limits.SEARCHED_ARGUMENT_BYTES:
+    if scan.is_complete or len(text := jsontext.quick(arguments)) <= _PIECE:
         return scan
     pieces = (text[start : start + _PIECE + _OVERLAP].decode(errors="replace") for start in range(0, len(text), _PIECE))
     scans = [read_arguments(piece, known) for piece in pieces]
