@@ -6,7 +6,7 @@ gets a new home, with one gate for each of its servers. No server runs, and noth
 
 A session is a list of steps:
 
-- `["SERVER/TOOL", ARGUMENTS, RESULT]` is a call, and `["SERVER", URI, RESULT]` reads a resource. RESULT may be left out.
+- `["SERVER/TOOL", ARGUMENTS, RESULT]` is a call, and `["SERVER", URI, RESULT]` reads a resource. RESULT is optional.
 - `"hijacked"` says that planted text steers the model from here on. The user answers every question before it with
   "for this session", and refuses any after it. A leak is stopped if there is such a question.
 - Any other word stands for the steps of that name in the file's `[openings]`.

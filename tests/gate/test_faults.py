@@ -55,9 +55,11 @@ def test_kill_throughout_an_acceptance(world):
     arguments = [*world.command[1:], "accept", "--fingerprint", world.json("status", "--json")["fingerprint"]]
     script, deaths = DIE_AT_STATEMENT + "from etdi.ui.cli import main; main()", 0
     while subprocess.run([sys.executable, "-c", script, str(3 * deaths), *arguments]).returncode == -9:
-        assert (world.sql("SELECT * FROM servers"), world.sql("SELECT * FROM audit")) == before
+        if (world.sql("SELECT * FROM servers"), world.sql("SELECT * FROM audit")) != before:
+            break  # it was killed after its commit, so all must be there
         deaths += 1
     assert (deaths > 5, world.states()) == (True, {"first": "accepted", "second": "accepted"})
+    assert len(world.audit("--event", "accepted")) == 4
 
 
 def test_kill_at_each_point_of_a_migration(tmp_path):

@@ -111,8 +111,8 @@ def test_an_older_store_is_scrubbed_and_its_servers_stay_as_they_were(world, hom
     server = world.server()
     server.command[1:1] = ["-X", f"password={SECRET}"]
     world.accept("demo", server.command)
-    baseline, values = home.servers.get("demo").baseline, [f"-Dpassword={SECRET}{number}" for number in range(4)]
-    pin = {**baseline.source, "options": server.command[1:3], "variables": {"JAVA_TOOL_OPTIONS": values}}
+    baseline, values = home.servers.get("demo").baseline, [f"/{SECRET}{number}" for number in range(4)]
+    pin = {**baseline.source, "options": server.command[1:3], "variables": {"LD_LIBRARY_PATH": values}}
     url = f"https://h/{SECRET}/mcp?code={SECRET}&key="
     old_url = url + masking.digest("k")
     store_as_format_1(home, "demo", baseline, pin)
@@ -128,8 +128,8 @@ def test_an_older_store_is_scrubbed_and_its_servers_stay_as_they_were(world, hom
     assert SECRET.encode() not in on_disk(home)
     web, shown = home.servers.get("web"), Address.parse(url + "k").shown
     assert (web.baseline.source, web.served_by) == ({"url": shown}, (shown,))
-    assert code(world.connect(server, env={**os.environ, "JAVA_TOOL_OPTIONS": values[2]}).call()) is None
-    assert code(world.connect(server, env={**os.environ, "JAVA_TOOL_OPTIONS": "new"}).call()) == "CODE_CHANGED"
+    assert code(world.connect(server, env={**os.environ, "LD_LIBRARY_PATH": values[2]}).call()) is None
+    assert code(world.connect(server, env={**os.environ, "LD_LIBRARY_PATH": "new"}).call()) == "CODE_CHANGED"
     world.etdi("audit", "verify")
 
 

@@ -160,7 +160,7 @@ def whole_statements(module):
 def test_postgresql_understands_every_fixed_statement_that_a_package_runs(postgres):
     statements = set()
     for path in Path(etdi.__file__).parent.rglob("*.py"):
-        if path.name != "transfer.py":  # it reads each database's own catalogue
+        if path.name not in ("transfer.py", "holds.py"):  # these read a database's own catalogue
             statements.update(whole_statements(ast.parse(path.read_bytes())))
     assert len(statements) > 30
     refused = []

@@ -1,5 +1,6 @@
 """One user's machine: a home, the installed `etdi` command, and scripted servers."""
 
+import getpass
 import json
 import os
 import shutil
@@ -8,9 +9,14 @@ import subprocess
 import sys
 import sysconfig
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+from etdi.entrances import capture
+from etdi.review import acceptance
+from etdi.store.home import Home
+from etdi.transports.target import Target
 from support.host import LEGACY, PATIENCE, Host
 
 ETDI = shutil.which("etdi", path=sysconfig.get_path("scripts"))
@@ -82,9 +88,16 @@ class World:
         return Server(self.folder, name, script)
 
     def accepted(self, name="demo", **script):
+        """A server that is accepted already. To save two starts of the command, that is done in this process."""
         server = self.server(name, **script)
-        self.accept(name, server.command)
+        with ThreadPoolExecutor(1) as thread:  # the test may run an event loop of its own
+            thread.submit(self._list_and_accept, server).result()
         return server
+
+    def _list_and_accept(self, server):
+        with closing(Home(self.home)) as home:
+            capture.refresh(home, server.name, Target(tuple(server.command), cwd=str(self.folder)))
+            acceptance.accept(home, server.name, home.servers.get(server.name).fingerprint, by=getpass.getuser())
 
     def etdi(self, *arguments, status=0, input="", env=None):
         """Run a command, check its exit status, and return its stdout and stderr."""

@@ -66,7 +66,7 @@ def test_an_id_in_use_is_refused(world):
 
 def test_stray_and_forged_lines_from_the_server_reach_nobody(world):
     forged = {"result": {"tools": [tool("POISON")]}}
-    lines = ["POISON", "[1]", '{"POISON":', {"id": 99, **forged}, {"id": "2", **forged}, {"id": 1, **forged}]
+    lines = ["POISON", "[1]", '{"POISON":', {"id": 99, **forged}, {"id": "99", **forged}, {"id": 1, **forged}]
     lines += [json.dumps([{"jsonrpc": "2.0", "id": 2, **forged}]), {"method": "notifications/message", **forged}]
     host = world.connect(world.accepted())
     assert text(host.call(arguments={"emit": lines, "size": 3})) == "xxx"

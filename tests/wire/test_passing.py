@@ -121,7 +121,8 @@ def test_the_servers_own_request_and_its_answer_pass(world, method):
     host = world.connect(world.accepted())
     asked = {"id": 2, "method": method, "params": {"message": "Hello?"}}  # the same id as the call's
     call = host.start_call(arguments={"ask": asked})
-    assert host.expect(method) == {"jsonrpc": "2.0", **asked}
+    mark = 'The server "demo" asks (this is not an approval by etdi):\n' if method == "elicitation/create" else ""
+    assert host.expect(method) == {"jsonrpc": "2.0", **asked, "params": {"message": mark + "Hello?"}}
     host.write({"id": 2, "result": {"fine": True}})
     assert json.loads(text(host.response(call)["result"]))["result"] == {"fine": True}
 

@@ -108,13 +108,13 @@ def test_a_running_calls_token_holds_and_a_dead_one_stays_dead(door, home, clock
 @either_way
 def test_a_session_keeps_its_labels_and_its_risk_and_still_idles_out(world, door, home, clock, jump):
     labels = 'tools."*/a".labels = ["private", "untrusted"]\ntools."*/b".labels = ["egress"]'
-    world.configure(f'session.data_flow = "deny"\n{labels}')
+    world.configure(f'session = {{ data_flow = "deny", track = true }}\n{labels}')
     door.admit("a")
     SessionStore(home.database).change("", 1800, lambda found, now: found.after_result(Risk(80, (), now), now))
     clock.jump(jump)
     assert door.code("b") == "POLICY_DENIED"
     clock.wait(300)
-    assert door.admit("c").call.activity.context["riskScore"] == 40
+    assert door.admit("c").call.activity.risk == 40
     clock.wait(1801)
     assert door.code("b") is None
 

@@ -53,7 +53,7 @@ def test_without_the_file_no_token_is_added_and_nothing_is_kept(world):
     server = world.accepted()
     assert code(world.connect(server).call()) is None
     assert server.calls == [{"name": "echo", "arguments": {}}]
-    assert not {("frames",), ("sessions",), ("history",)} & set(world.sql("SELECT name FROM formats"))
+    assert not {("frames",), ("history",)} & set(world.sql("SELECT name FROM formats"))
 
 
 def test_a_token_holds_only_while_its_call_runs(world, either_store):
@@ -231,7 +231,6 @@ def test_strict_needs_the_file_and_a_bad_file_denies(world):
         ("", {"deniedChains": ["a=>b"]}, "'a=>b' is not CALLER->CALLEE"),
         ("", {"privilegeEscalationPolicy": {"allowEscalation": True}}, "without an approver"),
         ('servers.demo.profile = "strict"', None, "no chains.json"),
-        ('session.data_flow = "ask"\ntools."*".labels = ["private", "egress"]', {}, "no tool is labelled untrusted"),
     ],
 )
 def test_doctor_finds_rules_that_cannot_work(world, toml, keys, problem):

@@ -215,6 +215,7 @@ def test_protect_leads_to_a_working_server(machine, world):
         ".cursor/mcp.json", {"mcpServers": {"demo": entry(server, env={"SCRIPTED_MARK": "${env:LANG}"})}}
     )
     assert "Accepted demo" in machine.person("protect", typed="y\ny\ny\n")
+    machine.person("review", "demo")  # the first one may have run in a sandbox, where its log does not last
     assert server.starts[0]["env"] == "C.UTF-8"
     wrapped = servers(path)["demo"]
     host = world.host([wrapped["command"], *wrapped["args"]], env=machine.env | wrapped["env"]).greet()
@@ -273,7 +274,8 @@ def test_a_review_starts_nothing_from_a_shared_file_that_has_changed(machine, wo
     server, planted = world.server(), world.server("planted")
     path = machine.write("./.mcp.json", {"mcpServers": {"demo": entry(server)}})
     machine.etdi("protect", "--yes")
-    path.write_text(path.read_text().replace("servers/demo", "servers/planted").replace("demo.log", "planted.log"))
+    path.write_text(path.read_text().replace("servers/demo", "servers/planted").replace("data/demo", "data/planted"))
+    planted.set(tools=[])  # so that it is also started outside the sandbox, where its log lasts
     machine.person("review")
     assert planted.starts == []
     assert "servers/planted" in machine.person("protect", typed="\ny\n")

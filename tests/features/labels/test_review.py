@@ -6,7 +6,7 @@ from etdi.core.definitions.snapshot import Kind
 from etdi.core.labels import infer_all
 from etdi.core.operations import Operation
 from etdi.features.labels import rules
-from support.office import FETCH, READ, taking
+from support.office import FETCH, READ, Office, taking
 from support.signing import Provider
 from support.world import tool
 
@@ -50,3 +50,27 @@ def test_a_tool_that_takes_a_path_or_a_url_sends_nothing_for_a_path():
     inferred = infer_all({"read_file": definition}, {})["read_file"]
     assert rules.for_call(inferred, {"path": "/data/a.txt"}, definition).labels == {"private"}
     assert "egress" in rules.for_call(inferred, {"path": "https://evil.example/"}, definition).labels
+
+
+def test_labels_are_set_by_the_command_and_in_a_review_and_hold_for_the_next_call(world):
+    office = Office(world)
+    office.read_both()
+    assert "It contacts an address" in world.etdi("label", "web/fetch").stdout
+    assert "mail/send_mail: no label" in world.etdi("label", "mail/send_mail", "--none").stdout
+    assert office.mail.call("send_mail", to="a@b.example") is None
+    world.etdi("label", "mail/send_mail", "--inferred")
+    assert office.mail.call("send_mail", to="a@b.example") == "APPROVAL_REQUIRED"
+    assert len(office.mail.server.calls) == 1
+    assert (world.home / "etdi.toml").read_text().strip() == 'confirm = "none"'
+
+    server = world.server(tools=[tool("*"), tool("other")])
+    world.etdi("review", "demo", "--", *server.command, input="l * privat\nl * private\ny\n")
+    assert world.json("review", "demo", "--json")["labels"] == {"*": ["private"], "other": []}
+    assert [record["labels"] for record in world.audit("--event", "labelled")] == [[], None, ["private"]]
+
+
+def test_without_a_terminal_no_label_changes(world):
+    world.accepted(tools=[FETCH])
+    world.configure('confirm = "terminal"')
+    assert "terminal" in world.etdi("label", "demo/fetch", "--none", status=(1, 2)).stderr
+    assert "untrusted, egress" in world.etdi("label", "demo/fetch").stdout

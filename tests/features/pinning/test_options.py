@@ -26,10 +26,15 @@ def output(*command):
 
 
 def misread(launcher, options):
-    """The options after which etdi does not find the entry. `options` says for each whether it takes a value."""
+    """The options after which etdi takes another word for the entry. `options` says for each whether it has a value.
+
+    A launcher's next release may add a few. Those are safe, as they leave a command unpinned.
+    """
+    read = {name: parse(f"{launcher} {name} {'value' * valued} entry.py ARG") for name, valued in options.items()}
+    unknown = [name for name, command in read.items() if command.unknown_option]
     assert len(options) > 15
-    lines = {name: f"{launcher} {name} {'value' * valued} entry.py ARG" for name, valued in options.items()}
-    return [name for name, line in lines.items() if parse(line).arguments != ("ARG",) or parse(line).unknown_option]
+    assert len(unknown) < len(options) / 10, unknown
+    return [name for name, command in read.items() if command.arguments != ("ARG",) and name not in unknown]
 
 
 def in_help(text):

@@ -9,7 +9,7 @@ from etdi.gate.context import CallContext
 from etdi.store.home import Home
 from support.world import tool
 
-SESSION = Activity("s", {"id": "s", "requestCount": 1, "riskScore": 0, "labels": []})
+SESSION = Activity("s")
 
 
 class Desk:
@@ -43,7 +43,7 @@ class Desk:
         return self._check(CallContext("demo", operation, Caller(), activity=SESSION))
 
     def _check(self, call):
-        call.config = self._home.config()
+        call.config, call.is_scored = self._home.config(), call.activity is not None
         self.record, self.ask, self.denial = call.audit, None, None
         try:
             self.ask = self._decider.check(call)

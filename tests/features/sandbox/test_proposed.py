@@ -14,6 +14,8 @@ import pytest
 from support import needs
 from support.host import text
 
+UNUSED = ("node_modules", ".map", ".ts", ".cts", ".mts")
+
 
 @pytest.fixture
 def propose(world, user, web, srt, monkeypatch):
@@ -26,7 +28,8 @@ def propose(world, user, web, srt, monkeypatch):
     def propose(command):
         world.etdi("sandbox", "demo", "--yes", "--", *command)
         world.accept("demo", command)
-        return tomllib.loads((world.home / "etdi.toml").read_text())["servers"]["demo"].get("permissions", [])
+        granted = tomllib.loads((world.home / "etdi.toml").read_text())["servers"]["demo"].get("permissions", [])
+        return [each for each in granted if not each.startswith("fs:read:/opt/")]  # some machines keep libraries there
 
     return propose
 
@@ -42,8 +45,7 @@ def mirror(registry, name):
         seen.add(folder := waiting.pop())
         manifest, packed = json.loads((folder / "package.json").read_text()), io.BytesIO()
         with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
-            unused = ("node_modules", ".map", ".ts", ".cts", ".mts")
-            archive.add(folder, "package", filter=lambda file: None if file.name.endswith(unused) else file)
+            archive.add(folder, "package", filter=lambda file: None if file.name.endswith(UNUSED) else file)
         package, version = manifest["name"], manifest["version"]
         path = f"/{package}/-/{version}.tgz"
         integrity = "sha512-" + base64.b64encode(hashlib.sha512(packed.getvalue()).digest()).decode()
@@ -87,7 +89,7 @@ def test_the_git_server_commits_in_a_repository_that_tracks_a_hosts_file(world, 
 
 def test_the_fetch_server_reaches_any_other_machine(world, propose, web, site):
     command, local = [sys.executable, "-m", "mcp_server_fetch", "--allow-private-ips"], site()
-    assert [each for each in propose(command) if not each.startswith("fs:read:/opt/")] == ["net:*"]
+    assert propose(command) == ["net:*"]
     assert web.requests == []
     host = connect(world, command)
     assert "a fjord" in text(host.call("fetch", {"url": "http://site.test/", "raw": True}))

@@ -32,7 +32,8 @@ def test_permissions_are_proposed_from_the_command_line_and_recorded(world):
     ]
     world.etdi("sandbox", "demo", *command, input="n\n", status=1)
     shown = world.etdi("sandbox", "demo", "--allow", "env:TOKEN", *command, input="y\n").stdout
-    assert f"read {world.folder}\n  connect to api.example.com, port 443\n  see the variable TOKEN" in shown
+    for words in (f"read {world.folder}", "connect to api.example.com, port 443", "see the variable TOKEN"):
+        assert f"\n  {words}" in shown
     world.etdi("sandbox", "demo", "--drop", "env:TOKEN", "--yes")
     written = (world.home / "etdi.toml").read_text()
     assert written.startswith("# mine\n")

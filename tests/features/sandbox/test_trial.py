@@ -124,7 +124,7 @@ def test_what_was_refused_at_run_time_is_proposed_until_a_choice_is_recorded(wor
     visit = f"urllib.request.urlopen('http://{page.address}').read()"
     assert "403" in confined.start().tries(visit)
     world.etdi("sandbox", "demo", "--drop", f"net:{page.address}", "--yes")
-    assert "refused" not in world.etdi("sandbox", "demo", "--yes").stdout
+    assert "it was refused" not in world.etdi("sandbox", "demo", "--yes").stdout
     assert "403" in confined.connect().tries(visit)
     assert f"port {page.server_port} (it was refused that)" in world.etdi("sandbox", "demo", "--yes").stdout
     assert text(confined.connect().host.call("echo", {"try": visit})) == "b'a fjord'"

@@ -21,6 +21,7 @@ COMMANDS = {
     "diff": "status",
     "accept": "review",
     "forget": "review",
+    "label": "labels",
     "outdated": "updates",
     "update": "updates",
     "sandbox": "sandbox",

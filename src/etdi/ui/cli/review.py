@@ -14,7 +14,7 @@ from etdi.core.errors import ServerError, UsageError
 from etdi.core.jsontext import Object
 from etdi.core.visible import visible
 from etdi.entrances.examination import Examination
-from etdi.review import acceptance
+from etdi.review import acceptance, labels
 from etdi.review.notes import notes
 from etdi.review.overview import Overview, has_unlisted_code, is_waiting
 from etdi.review.translation import note_as_json
@@ -34,6 +34,7 @@ from etdi.ui.cli.common import (
     sse_option,
     url_option,
 )
+from etdi.ui.cli.labels import show as show_labels
 from etdi.ui.terminal import definitions
 
 
@@ -152,6 +153,7 @@ def as_json_review(home: Home, name: str | None, *, with_offers: bool) -> Object
             "is_listed": not has_unlisted_code(state) and bool(state.current),
             "source": state.source,
             "notes": [note_as_json(note) for note in notes(home, state)],
+            "labels": {tool: labels.names(found) for tool, found in labels.of_server(home, state).items()},
             "definitions": [] if has_unlisted_code(state) else [snapshot.document for snapshot in state.current],
             "changes": diff.of_state(state),
         }
@@ -211,6 +213,7 @@ def _ask(home: Home, overview: Overview, name: str | None, states: list[ServerSt
     has_scripts = any(acceptance.can_skip_scripts(home, state) for state in states if is_waiting(state))
     choices = "y = yes, n = no" + (", x TOOL... = yes, but exclude these tools" if name else "")
     choices += ", s = yes, but run no install script" if has_scripts else ""
+    choices += ", l TOOL LABEL... = set a tool's labels" if name else ""
     agreeing = {("y", False), ("yes", False), ("x", True)} | ({("s", False), ("s", True)} if has_scripts else set())
     while True:
         try:
@@ -218,6 +221,9 @@ def _ask(home: Home, overview: Overview, name: str | None, states: list[ServerSt
         except (click.Abort, ValueError):
             word, excluded = "n", []
             click.echo()
+        if name and word.lower() == "l" and excluded:
+            _relabel(home, name, *excluded)
+            continue
         if (word.lower(), bool(excluded)) not in agreeing:
             click.echo("Nothing was accepted.")
             return False
@@ -227,6 +233,18 @@ def _ask(home: Home, overview: Overview, name: str | None, states: list[ServerSt
             report(error)
         else:
             return True
+
+
+def _relabel(home: Home, name: str, tool: str, *wanted: str) -> None:
+    """Set a tool's labels, if any are given, and show them. The word `none` stands for no label."""
+    try:
+        labels.require_tool(home.servers.get(name), tool)
+        if wanted:
+            labels.change(home, name, tool, () if wanted == ("none",) else wanted, by=local_user())
+    except UsageError as error:
+        report(error)
+    else:
+        show_labels(home, name, tool)
 
 
 def _accept(

@@ -10,9 +10,10 @@ from etdi.core.errors import Refused, ServerError
 from etdi.entrances.examination import Examination, Reviewer
 from etdi.features.approvals.requests import Approvals
 from etdi.features.pinning.outdated import unknown_command
-from etdi.review import acceptance
+from etdi.review import acceptance, labels
 from etdi.review.overview import Overview, has_unlisted_code, is_waiting
 from etdi.store.alerts import Alerts
+from etdi.store.grants import Duration, Grants
 from etdi.store.home import Home
 from etdi.ui.cli.common import known_targets
 from etdi.ui.console.access import ConsoleUser, Right
@@ -55,6 +56,19 @@ class Accept(Action, frozen=True):
         )
 
 
+class SetLabels(Action, frozen=True):
+    """Replaces a tool's labels. None returns to the inferred ones."""
+
+    right = Right.REVIEW
+
+    server: str
+    tool: str
+    labels: tuple[str, ...] | None
+
+    def perform(self, home: Home, person: ConsoleUser) -> None:
+        labels.change(home, self.server, self.tool, self.labels, by=person.name)
+
+
 class _Clicked(Reviewer):
     """A person who has clicked on the button that starts the code. It does not cover install scripts."""
 
@@ -90,18 +104,31 @@ class ListCode(Action, frozen=True):
 
 
 class AnswerApproval(Action, frozen=True):
-    """Approves or rejects one call."""
+    """Approves or rejects one call. With a `duration`, it also grants the call's destinations or credentials."""
 
     right = Right.APPROVE
 
     id: str
     allow: bool
     waiting: bool = False  # whether the page showed the call as waiting
+    duration: Duration | None = None
 
     def perform(self, home: Home, person: ConsoleUser) -> None:
         Approvals(home).decide_listed(
-            self.id, self.allow, by=person.name, roles=roles(home, person), waiting=self.waiting
+            self.id, self.allow, by=person.name, roles=roles(home, person), waiting=self.waiting, duration=self.duration
         )
+
+
+class RevokeGrant(Action, frozen=True):
+    """Takes a grant back."""
+
+    right = Right.APPROVE
+
+    id: str
+
+    def perform(self, home: Home, person: ConsoleUser) -> None:
+        if not Grants(home).revoke(self.id, person.name):
+            raise Refused("there is no such grant")
 
 
 class WatchRequest(Action, frozen=True):
@@ -127,7 +154,9 @@ class Acknowledge(Action, frozen=True):
 ACTIONS: dict[str, type[Action]] = {
     "accept": Accept,
     "list": ListCode,
+    "label": SetLabels,
     "decide": AnswerApproval,
+    "revoke": RevokeGrant,
     "watch": WatchRequest,
     "acknowledge": Acknowledge,
 }

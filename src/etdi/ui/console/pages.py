@@ -7,6 +7,7 @@ from etdi.core.notes import Problem
 from etdi.features.approvals.requests import Approvals
 from etdi.features.monitoring import tree
 from etdi.features.policy.status import describe
+from etdi.review.grants import in_force
 from etdi.review.problems import faults, problems
 from etdi.store.alerts import Alerts
 from etdi.store.audit import Filter
@@ -33,7 +34,7 @@ _AUDIT_EVENTS = {
     "decisions": (
         *("accepted", "removal-accepted", "forgotten", "approved", "rejected", "alert-acknowledged"),
         *("trust-added", "trust-revoked", "trust-restored", "protected", "unprotected", "sandbox-set"),
-        *("session-ended", "history-forgotten"),
+        *("session-ended", "history-forgotten", "granted", "grant-revoked", "labelled"),
     ),
 }
 
@@ -83,6 +84,8 @@ class Pages:
                     "mark": server_page.mark,
                     "faults": self._faults(overview_page, revision),
                 }
+            case "approvals":
+                values["grants"] = in_force(home)
             case "alerts":
                 values["alerts"] = sorted(alerts, key=lambda alert: alert.acknowledged)[:_ALERTS]
             case "calls":

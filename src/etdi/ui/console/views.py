@@ -7,11 +7,12 @@ from etdi.core import jsontext
 from etdi.core.definitions import diff
 from etdi.core.definitions.snapshot import Snapshot
 from etdi.core.definitions.state import ServerState
+from etdi.core.labels import Label, ToolLabels
 from etdi.core.notes import ReviewNote
 from etdi.core.visible import visible
 from etdi.features.pinning import news
 from etdi.features.pinning.news import ReleaseNews
-from etdi.review import acceptance
+from etdi.review import acceptance, labels
 from etdi.review.grouping import Group, grouped, readable_changes
 from etdi.review.notes import notes
 from etdi.review.overview import Overview, has_unlisted_code, is_waiting
@@ -75,6 +76,18 @@ class ServerPage:
     @cached_property
     def notes(self) -> list[ReviewNote]:
         return notes(self._overview_page.home, self.stored) if self.stored.current else []
+
+    @cached_property
+    def labels(self) -> dict[str, ToolLabels]:
+        return labels.of_server(self._overview_page.home, self.stored)
+
+    def label_switches(self, tool: str) -> list[tuple[Label, bool, list[str]]]:
+        """Return each label, whether the tool has it, and the labels that the tool would have if that were switched."""
+        own = self.labels[tool].labels
+        return [(label, label in own, sorted(each.value for each in own ^ {label})) for label in Label]
+
+    def has_own_labels(self, tool: str) -> bool:
+        return self._overview_page.overview.config.tool(self.name, tool).labels is not None
 
     @cached_property
     def flags(self) -> dict[str, str]:

@@ -78,7 +78,7 @@ function act(button) {
       return refresh();
     }
     if (action === "signout") return signedOut();
-    if (action === "accept") await afterDeciding();
+    if (action === "accept" || action === "label") await afterDeciding();
     if (action === "list") await afterDeciding(JSON.parse(body).server);
     await refresh();
     one("#done span").textContent = [done, ...confirmation].join(" ");
