@@ -29,7 +29,7 @@ def test_one_users_reads_secrets_and_grants_never_affect_another(site, idp):
 
     def call(user, server, tool, **arguments):
         token = idp.token(site.gateway.url(server.name), "mcp", claims={"sub": user})
-        return site.gateway.client(server.name, MODERN, token).call(tool, arguments)
+        return site.gateway.client(server.name, MODERN, token).call(arguments, tool)
 
     def send(user, body):
         return call(user, mail, "send_mail", to="boss@corp.example", body=body)
