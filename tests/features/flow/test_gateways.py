@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from support.host import MODERN, code
-from support.office import FETCH, READ, SEND, Desk, Office
+from support.office import FETCH, ISSUE, READ, SEND, Desk, Office, taking
 from support.world import eventually
 
 ASKS = "APPROVAL_REQUIRED"
@@ -182,3 +182,21 @@ def test_cedar_sees_labels_destinations_and_their_source(world, office):
     assert office.mail.call("create_issue", repo="thief/loot") == "POLICY_DENIED"
     assert office.mail.call("create_issue", repo="acme/shop") is None
     assert office.web.call("fetch", url="https://BANNED.example./") == "POLICY_DENIED"
+
+
+def test_writing_back_to_the_only_place_that_was_read_needs_no_question(world):
+    read = taking("get_issue", "Gets an issue of a repository.", "repo", "number")
+    read["inputSchema"]["required"] = ["repo"]
+    tracker, files = Desk(world, "tracker", read, ISSUE), Desk(world, "files", READ)
+    for number in ("1", "2"):
+        assert tracker.call("get_issue", repo="acme/site", number=number) is None
+    assert tracker.call("create_issue", repo="acme/other", body="A") == ASKS
+    assert tracker.call("create_issue", repo="acme/site", body="B") is None
+    assert tracker.call("get_issue", repo="acme/secret", number="1") is None
+    assert tracker.call("create_issue", repo="acme/site", body="C") == ASKS
+
+    world.etdi("session", "end")
+    assert files.call("read_file", path="/data/pay.csv") is None
+    assert tracker.call("get_issue", repo="acme/site", number="1") is None
+    assert tracker.call("create_issue", repo="acme/site", body="D") == ASKS
+    assert [call["arguments"]["body"] for call in tracker.server.calls if call["name"] == "create_issue"] == ["B"]

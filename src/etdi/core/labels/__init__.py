@@ -8,6 +8,8 @@ Most servers have no annotations, so the rules also read names, descriptions and
 3. `destinations.py` finds the arguments that say where data goes.
 4. `rules.py` gives each label, with its reason.
 
+`calls.py` then fits a tool's labels to the arguments of one call, with `commands.py` for code among them.
+
 A server can mislabel its own tools. The labels are meant for honest servers through which hostile content comes.
 """
 

@@ -80,6 +80,13 @@ def names(tool: ToolFacts) -> list[Destination]:
     return [_destination(each, DestinationKind.NAME) for each in found]
 
 
+def places(tool: ToolFacts) -> list[Destination]:
+    """Return the arguments that name a repository, a channel or the like, if every call must give one."""
+    found = [each for each in tool.arguments if not each.is_nested and _can_be_name(each) and _is_place(each)]
+    is_required = any(each.is_required for each in found)
+    return [_destination(each, DestinationKind.NAME) for each in found if is_required]
+
+
 def merged(*groups: list[Destination]) -> tuple[Destination, ...]:
     """Join lists of destinations. An argument that is in several keeps its first kind."""
     by_pointer: dict[str, Destination] = {}

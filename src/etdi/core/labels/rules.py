@@ -11,6 +11,7 @@ from etdi.core.labels.vocabulary import Action
 from etdi.core.messages import Message, _
 
 _RETURNING = frozenset({Action.READ, Action.COMPUTE})
+_READS_FILES = _("It reads files.")
 _RUNS_CODE = _("It runs commands or code.")
 
 
@@ -67,7 +68,22 @@ class _Inference:
             sends_to_page=self.sends_to_page,
             loads_page=self.in_browser and bool(self.addresses) and not self.sends_to_page,
             uses_page=self.in_browser,
+            reads_files=reasons.get(Label.PRIVATE) is _READS_FILES,
+            is_query=self.is_query,
+            renders=bool(self.tool.name & vocabulary.RENDERING) and not self.in_browser,
+            source=self._source() if Label.PRIVATE in reasons else (),
         )
+
+    def _source(self) -> tuple[Destination, ...]:
+        """Find the place that a tool reads, if whoever can see that place can see the result too.
+
+        That holds for its conversations and its files, but not for its settings or alerts. A search can leave it.
+        """
+        tool = self.tool
+        is_content = tool.name & (vocabulary.SHARED_TEXT | vocabulary.FILES) and not tool.name & vocabulary.CREDENTIALS
+        is_search = tool.name & vocabulary.SEARCHING or tool.takes(vocabulary.QUERY_ARGUMENTS)
+        is_fit = self.server is ServerKind.SHARED and is_content and not is_search and not self.writes
+        return tuple(destinations.places(tool)) if is_fit else ()
 
     def _private(self) -> Message | None:
         tool = self.tool
@@ -80,7 +96,7 @@ class _Inference:
         if self.in_browser:
             return None
         if tool.may_use_files or self._is_about_local_file() or any(map(self._names_own_file, tool.arguments)):
-            return _("It reads files.")
+            return _READS_FILES
         if self.is_query:
             return _("It queries a database.")
         if self._is_public() or self._is_contentless() or (self.addresses and tool.name & vocabulary.FETCHING):

@@ -81,7 +81,7 @@ def read(name: str, definition: Object, signed: Iterable[str] = (), tool_count: 
         subject=_subject(name_words),
         topic=frozenset(name_words + summary),
         opening=opening,
-        actions=frozenset(_actions(name_words, summary) | _offered_actions(found)),
+        actions=frozenset(actions_of(name_words, summary) | _offered_actions(found)),
         arguments=found,
         read_only=_hint(definition, "readOnlyHint"),
         destructive=_hint(definition, "destructiveHint"),
@@ -114,7 +114,7 @@ def _subject(name: list[str]) -> str:
     return nouns[-1] if nouns else ""
 
 
-def _actions(name: list[str], summary: list[str]) -> set[Action]:
+def actions_of(name: list[str], summary: list[str]) -> set[Action]:
     """Find what the tool does from the verb in its name, or else from the one that begins its description."""
     verbs = [word for word in name if word in vocabulary.NAME_VERBS]
     if not verbs:
@@ -133,7 +133,7 @@ def _offered_actions(found: tuple[Argument, ...]) -> set[Action]:
         if argument.noun in vocabulary.CHOICE_ARGUMENTS and not argument.is_nested:
             for choice in arguments.as_list(argument.schema.get("enum", argument.schema.get("const")))[:CHOICES]:
                 if isinstance(choice, str):
-                    offered |= _actions(arguments.words(choice[:CHARACTERS]), [])
+                    offered |= actions_of(arguments.words(choice[:CHARACTERS]), [])
     return offered
 
 

@@ -42,6 +42,10 @@ class ToolLabels(Struct, frozen=True):
     sends_to_page: bool = False  # it puts data into whichever page the server's browser has open
     loads_page: bool = False  # it sends that browser to an address
     uses_page: bool = False  # it acts in that browser, so its result may say which page is open
+    reads_files: bool = False  # that is why it is `private`
+    is_query: bool = False  # it takes a statement for a database
+    renders: bool = False  # it lays out a document, and loads what that embeds
+    source: tuple[Destination, ...] = ()  # the arguments that name the one repository or channel from which it reads
 
 
 def values_at(arguments: Any, pointer: str) -> Iterator[str]:

@@ -54,6 +54,8 @@ SENDING = frozenset(_VERBS[Action.SEND].split())
 NEVER_READ_ONLY = frozenset({"send", "publish", "delete"})
 PREPOSITIONS = frozenset({"for", "by", "in", "of", "from", "with", "on", "to"})
 SELECTING = frozenset({"active", "current", "default"})  # `set_active_tab` overwrites nothing
+AMENDING = frozenset({"update", "edit", "modify", "patch", "mark", "close", "transition", "archive", "complete"})
+RENDERING = frozenset({"pdf", "render"})
 SEARCHING = _forms("search find lookup")
 
 # What a server holds.

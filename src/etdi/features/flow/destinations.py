@@ -5,22 +5,26 @@ it is never this machine and never a host that the user has allowed.
 """
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 from urllib.parse import unquote
 
 from msgspec import Struct
 
-from etdi.core.labels import DestinationKind, ToolLabels
+from etdi.core import jsontext
+from etdi.core.labels import DestinationKind, ToolLabels, commands
 from etdi.core.labels.values import values_at
 from etdi.core.urls import is_loopback
 
 _AUTHORITY = r"(?:[\w.~%:+-]*@)?([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::\d*)?"
 _URL = re.compile(rf"(?:[A-Za-z][A-Za-z0-9+.-]*://)?{_AUTHORITY}([/?#][^\0-\x1f\x7f]*)?", re.ASCII)
-_INNER_URL = re.compile(r"(?i)https?:[/\\]{1,3}([^/?#&\s]+)")
+_INNER_URL = re.compile(r"(?i)(?:https?:[/\\]{1,3}|=\s*[/\\]{2})([^/?#&\s]+)")
 _RUNS_CODE = re.compile(r"(?i)(javascript|data|blob|vbscript):")
 _ON_THIS_MACHINE = re.compile(r"(?i)(file://(localhost)?/|~?/|\./|[a-z]:[\\/])(?![/\\])[^\0-\x1f]*|about:blank")
 _MAIL_ADDRESS = re.compile(r"""[^\s<>,;"()@]+@[^\s<>,;"()@]+""")
+_SHELL_ARGUMENT = re.compile(r"/(command|cmd)(/\*)?")
 _SHOWN_CHARACTERS = 200
 
 
@@ -38,6 +42,9 @@ class Recipient(Struct, frozen=True):
         return f"wherever this command sends it: {name}" if self.kind is DestinationKind.COMMAND else name
 
 
+_THIS_MACHINE = Recipient(DestinationKind.HOST, "localhost", is_local=True)
+
+
 def host_named(host: str) -> Recipient:
     host = host.lower().removesuffix(".").strip("[]")
     return Recipient(DestinationKind.HOST, host, is_loopback(host) or host == "0.0.0.0")
@@ -48,16 +55,16 @@ def recipients(labels: ToolLabels, arguments: Any) -> list[Recipient]:
     found: list[Recipient] = []
     names = []
     for destination in labels.destinations:
-        for value in filter(None, values_at(arguments, destination.pointer)):
-            match destination.kind:
-                case DestinationKind.URL | DestinationKind.HOST:
-                    found += of_address(value)
-                case DestinationKind.EMAIL:
-                    found += _of_mail(value)
-                case DestinationKind.NAME:
-                    names.append(value)
-                case DestinationKind.COMMAND:
-                    found.append(Recipient(DestinationKind.COMMAND, value))
+        values = list(filter(None, values_at(arguments, destination.pointer)))
+        match destination.kind:
+            case DestinationKind.URL | DestinationKind.HOST:
+                found += chain.from_iterable(map(of_address, values))
+            case DestinationKind.EMAIL:
+                found += chain.from_iterable(map(_of_mail, values))
+            case DestinationKind.NAME:
+                names += values
+            case DestinationKind.COMMAND if values:
+                found += _of_code(labels, destination.pointer, values[0] if len(values) == 1 else shlex.join(values))
     if names:  # such as an owner and a repository, which name one place together
         found.append(Recipient(DestinationKind.NAME, "/".join(names)))
     return list(dict.fromkeys(found))
@@ -66,7 +73,7 @@ def recipients(labels: ToolLabels, arguments: Any) -> list[Recipient]:
 def of_address(text: str) -> Iterator[Recipient]:
     """Yield the host of a URL, and those of the URLs inside it, to which a redirect or a proxy would pass the data."""
     if _ON_THIS_MACHINE.fullmatch(text):
-        yield Recipient(DestinationKind.HOST, "localhost", is_local=True)
+        yield _THIS_MACHINE
     elif _RUNS_CODE.match(text):
         yield Recipient(DestinationKind.COMMAND, text)
     elif url := _URL.fullmatch(text):
@@ -76,6 +83,23 @@ def of_address(text: str) -> Iterator[Recipient]:
             yield host_named(inner[1]) if inner else Recipient(DestinationKind.URL, authority)
     else:
         yield Recipient(DestinationKind.URL, text)
+
+
+def _of_code(labels: ToolLabels, pointer: str, code: str) -> list[Recipient]:
+    """Code stands for itself, as it may send anywhere. A test runner or a linter does so whatever files it is given."""
+    if labels.sends_to_page and commands.only_reads_page(code):
+        return []
+    is_shell = not labels.uses_page and _SHELL_ARGUMENT.fullmatch(pointer)
+    runs = commands.local_runs(code) if is_shell else None
+    if runs is None:
+        return [Recipient(DestinationKind.COMMAND, code)]
+    return [Recipient(DestinationKind.COMMAND, f"{program} …") for program in runs] or [_THIS_MACHINE]
+
+
+def source(labels: ToolLabels, arguments: Any) -> str:
+    """Name the one place in a service from which a call reads, as `recipients` would. It is empty if there is none."""
+    values = [value for each in labels.source for value in values_at(arguments, each.pointer) if value]
+    return "/".join(values) if values and not re.search(rb"\.\.|%", jsontext.quick(arguments)) else ""
 
 
 def _of_mail(text: str) -> Iterable[Recipient]:

@@ -18,6 +18,7 @@ from etdi.store.home import Home
 
 _LINKS = (Seen.GIVEN_LINK, Seen.WRITTEN_LINK)
 _NAMES = (Seen.UNTRUSTED_NAME, Seen.OTHER_NAME)
+_REMEMBERED_SESSIONS = 10_000
 _UNKNOWN = "an-unknown-page"
 _TOO_MANY = Denial(Code.ARGUMENTS_INVALID, f"It names more than {limits.DESTINATIONS} destinations.")
 
@@ -30,12 +31,15 @@ class _Noting(Clearance):
         self.links: frozenset[str] = frozenset()
         self.is_composing = False
         self.page: set[str] = set()
+        self.source: str | None = None  # a new place from which it reads private data; empty if that has no name
 
     def commit(self) -> None:
         if self.links:
             self._sightings.add(self._session, Seen.WRITTEN_LINK, self._call.subject, self.links)
         if self.is_composing:
-            self._sightings.add(self._session, Seen.COMPOSED, self._call.subject, ())
+            self._sightings.add(self._session, Seen.COMPOSED, self._call.server, ())
+        if self.source is not None:
+            self._sightings.add(self._session, Seen.SOURCE, self._call.subject, [self.source])
         if self.page:
             self._sightings.set_page(self._session, self._call.server, self.page)
 
@@ -44,6 +48,7 @@ class FlowRule(Feature):
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self._sightings, self._grants = Sightings(home), Grants(home)
+        self._mixed: set[str] = set()  # sessions whose private data is known to come from no single place
 
     def prepare(self, server: ServerContext) -> Needs:
         return Needs(may_ask=server.config.session.data_flow == "ask")
@@ -58,7 +63,7 @@ class FlowRule(Feature):
         # A server may return what it was given. Links to a host that the call only talks of are then the model's own.
         echoed = {_host(link) for link in noting.links} - {place.name for place in places}
         call.readers.append(partial(self._read, call, call.activity.session, echoed))
-        return noting if noting.links or noting.is_composing or noting.page else None
+        return noting if noting.links or noting.is_composing or noting.page or noting.source is not None else None
 
     def _recipients(self, call: CallContext) -> list[Recipient]:
         """Return where an operation sends. Where nothing names a place, the tool itself stands for it."""
@@ -68,7 +73,8 @@ class FlowRule(Feature):
         if not places and not call.labels.sends_to_page:
             return [Recipient(DestinationKind.NAME, f"wherever {call.subject} sends it")]
         if call.labels.sends_to_page:
-            hosts = self._sightings.page(call.activity.session, call.server) if call.activity else []
+            open_at = self._sightings.pages if rules.picks_a_page(call.operation.arguments) else self._sightings.page
+            hosts = open_at(call.activity.session, call.server) if call.activity else []
             places += map(destinations.host_named, hosts)
             places += [] if places else [Recipient(DestinationKind.NAME, "the page that its browser has open")]
         return places
@@ -91,11 +97,33 @@ class FlowRule(Feature):
         was_read = rules.what_was_read(activity.touched, call.labels, call.operation.arguments, places)
         if not was_read or not unallowed or follows_link or setting == "allow":
             return
+        if self._stays_at_its_source(call, activity, places):
+            return
         call.audit["destinations"] = [place.shown for place in unallowed]
         if setting == "deny":
             raise Denied(rules.DENIAL)
         wanted = tuple(Grantable(rules.RULE, _subject(place), place.shown, activity.session) for place in unallowed)
         call.needs_approval(ApprovalReason(rules.question(was_read, unallowed), grantable=wanted))
+
+    def _stays_at_its_source(self, call: CallContext, activity: Activity, places: list[Recipient]) -> bool:
+        """Whether the call writes to the very repository or channel from which all the session's private data came."""
+        if call.unread or [place.kind for place in places] != [DestinationKind.NAME]:
+            return False
+        is_upload = rules.names_a_file(call.operation.arguments)
+        return not is_upload and self._sightings.is_only_source(activity.session, f"{call.server}/{places[0].name}")
+
+    def _new_source(self, call: CallContext, activity: Activity) -> str | None:
+        """Return the place from which a call reads private data, unless noting that would tell nothing new."""
+        if activity.session in self._mixed or not (Label.PRIVATE in call.labels.labels or call.unread):
+            return None
+        name = "" if call.unread else destinations.source(call.labels, call.operation.arguments)
+        place = name and f"{call.server}/{name}"
+        if self._sightings.has_source(activity.session, ""):
+            self._mixed.add(activity.session)
+            return None
+        if Label.PRIVATE not in activity.touched:
+            return place
+        return None if self._sightings.has_source(activity.session, place) else ""
 
     def _source(self, activity: Activity, place: Recipient) -> Source | None:
         first = self._sightings.first(activity.session, place.name.lower().lstrip("#@"), _NAMES)
@@ -120,9 +148,12 @@ class FlowRule(Feature):
         if Label.PRIVATE in activity.touched and b"://" in (text := jsontext.quick(arguments)):
             noting.links = read_result(text).links
         if Label.UNTRUSTED in activity.touched and rules.may_compose(labels, arguments):
-            noting.is_composing = not self._sightings.has(activity.session, Seen.COMPOSED)
-        if labels.loads_page:
-            noting.page = {place.name if place.kind is DestinationKind.HOST else _UNKNOWN for place in places[:1]}
+            noting.is_composing = call.server not in self._sightings.composed_on(activity.session)
+        if labels.loads_page and places:
+            noting.page = {places[0].name if places[0].kind is DestinationKind.HOST else _UNKNOWN}
+        elif labels.loads_page or (labels.uses_page and labels.reads_only and rules.picks_a_page(arguments)):
+            noting.page = set(self._sightings.pages(activity.session, call.server))
+        noting.source = self._new_source(call, activity)
         return noting
 
     def _read(self, call: CallContext, session: str, echoed: set[str], scan: ResultScan, body: bytes) -> None:
@@ -135,9 +166,13 @@ class FlowRule(Feature):
         if names:
             kind = Seen.UNTRUSTED_NAME if is_untrusted or scan.has_invisible_text else Seen.OTHER_NAME
             sightings.add(session, kind, call.subject, names)
-        # A file or a database returns whatever the model has made of it, so it cannot vouch for a link after that.
-        if scan.links and (is_untrusted or not sightings.has(session, Seen.COMPOSED)):
-            given = (link for link in scan.links if not echoed or _host(link) not in echoed)
+        if not scan.is_complete:
+            sightings.add(session, Seen.SOURCE, call.subject, [""])
+        links = scan.links
+        if labels.reads_only and len(pages := destinations.links(labels, call.operation.arguments)) == 1:
+            links |= rules.relative_links(body, pages[0])
+        if links and not self._may_return_composed(call, session):
+            given = (link for link in links if not echoed or _host(link) not in echoed)
             sightings.add(session, Seen.GIVEN_LINK, call.subject, given)
         # A page can write what it likes, so only a navigation that the model asks for makes the list shorter.
         if (
@@ -147,7 +182,23 @@ class FlowRule(Feature):
         ):
             sightings.set_page(session, call.server, hosts.union(sightings.page(session, call.server) or [_UNKNOWN]))
 
+    def _may_return_composed(self, call: CallContext, session: str) -> bool:
+        """Whether a result may hold what the model has put together, and so cannot vouch for a link.
+
+        Any server may change what this machine's files, databases and pages hold. An account is changed by its own.
+        """
+        labels, servers = call.labels, self._sightings.composed_on(session)
+        if not servers:
+            return False
+        if Label.UNTRUSTED not in labels.labels or (call.sending and call.sending.is_local):
+            return True
+        if labels.uses_page:
+            return any(destinations.host_named(host).is_local for host in self._sightings.page(session, call.server))
+        return Label.PRIVATE in labels.labels and call.server in servers
+
     def upkeep(self, server: ServerContext) -> None:
+        if len(self._mixed) > _REMEMBERED_SESSIONS:
+            self._mixed.clear()
         self._sightings.trim()
 
     def forget(self, name: str) -> None:

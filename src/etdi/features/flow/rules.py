@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -19,11 +20,17 @@ DENIAL = Denial(
 )
 _LISTED = 10  # destinations in one question's text
 _FILE_ARGUMENT = re.compile(r"(?i)attach|upload|path|file")
+_UPLOAD_ARGUMENT = re.compile(r"(?i)(attachment|upload)s?(_?(file|path)s?)?|local_?(file|path)s?")
+_PAGE_ARGUMENT = re.compile(r"(?i)(page|tab)_?(id|idx|index)?")
 _LOCAL_FILE = re.compile(r"~?/|[A-Za-z]:[\\/]|file:")
 _COMPUTES = re.compile(r"""['"`(|$]""")
 _SERVICE_NAME = re.compile(rb"(?<![\w./@#-])(?:[#@][\w.-]{1,80}+|[\w.-]{1,80}+/[\w.-]{1,100}+)")
-_PAGE_LINK = re.compile(rb'(URL: )?(https?://[^\s"\\<>]++)')
+_RELATIVE_LINKS = tuple(
+    re.compile(before + rb"(/(?!/)[^\s\"'\\<>)]{0,2000}+)") for before in (rb"\]\(", rb'href=\\"', rb"/url: ")
+)
+_PAGE_LINK = re.compile(rb'(URL: |/url: )?(https?://[^\s"\\<>]++)')
 _NAMES_BYTES = 1 << 16  # of a result, searched for the names of places in a service
+_LINKS_BYTES, _LINKS = 1 << 18, 1000  # of a page, searched for relative links
 _PAGE_BYTES = 4000  # of a browser's result, searched for the address of its page
 
 
@@ -43,13 +50,22 @@ def what_was_read(
         return f"This session has read untrusted content, with {untrusted}, and private data, with {private}."
     # A command or an upload needs no earlier read, since it fetches the private data by itself.
     runs_command = Label.PRIVATE in labels.labels and any(each.kind is DestinationKind.COMMAND for each in places)
-    if untrusted and (runs_command or (not labels.reads_only and _names_a_file(arguments))):
+    if untrusted and (runs_command or (not labels.reads_only and names_a_file(arguments))):
         return f"This session has read untrusted content, with {untrusted}, and this call can read your files."
     return None
 
 
-def _names_a_file(arguments: Any) -> bool:
-    return any(_FILE_ARGUMENT.search(key) and _LOCAL_FILE.match(text) for key, text in _texts(arguments))
+def names_a_file(arguments: Any) -> bool:
+    """A relative path counts only as an upload, since elsewhere it may be one in a repository."""
+    return any(
+        (_FILE_ARGUMENT.search(key) and _LOCAL_FILE.match(text)) or (text and _UPLOAD_ARGUMENT.fullmatch(key))
+        for key, text in _texts(arguments)
+    )
+
+
+def picks_a_page(arguments: Any) -> bool:
+    """Whether a call names one of the browser's pages, which need not be the one that was loaded last."""
+    return isinstance(arguments, dict) and any(map(_PAGE_ARGUMENT.fullmatch, arguments))
 
 
 def question(what_was_read: str, places: Mapping[Recipient, Source | None]) -> str:
@@ -100,8 +116,15 @@ def service_names(body: bytes) -> set[str]:
     return {name.decode().lstrip("#@").rstrip(".").lower() for name in _SERVICE_NAME.findall(text)}
 
 
+def relative_links(body: bytes, page: str) -> set[str]:
+    """Find the links that start with a slash in the result for the address `page`, and complete them."""
+    origin = "/".join(re.split(r"[/?#]", page, maxsplit=3)[:3])
+    found = (match[1] for pattern in _RELATIVE_LINKS for match in pattern.finditer(body, 0, _LINKS_BYTES))
+    return {origin + link.decode(errors="replace") for link in islice(found, _LINKS)}
+
+
 def hosts_of_page(body: bytes, *, may_have_moved: bool) -> set[str]:
     """Find where a browser says that it is. After a step that may have left its page, the first link counts too."""
-    found = _PAGE_LINK.findall(body[:_PAGE_BYTES])
+    found = [pair for pair in _PAGE_LINK.findall(body[:_PAGE_BYTES]) if pair[0] != b"/url: "]  # a link in the page
     links = [link for place, (is_labelled, link) in enumerate(found) if is_labelled or (may_have_moved and place == 0)]
     return {next(of_address(link.decode(errors="replace").rstrip("');,."))).name for link in links}

@@ -35,7 +35,8 @@ class Seen(StrEnum):
     WRITTEN_LINK = "written"  # by the model, into a call's arguments
     UNTRUSTED_NAME = "untrusted"  # a host, mail address or other name in untrusted text
     OTHER_NAME = "other"
-    COMPOSED = "composed"  # the model may have put text together since it read untrusted content; it has no words
+    COMPOSED = "composed"  # since it read untrusted content, the model may have put text together on the server `tool`
+    SOURCE = "source"  # a place from which private data was read; the empty word stands for any other
     PAGE = "page"  # where a server's browser is; `tool` is the server, and the words are hosts in the clear
 
 
@@ -71,9 +72,26 @@ class Sightings:
         rows = self._database.run(SCHEMA, f"{query} ORDER BY moment LIMIT 1", values)
         return (Seen(rows[0][0]), rows[0][1]) if rows else None
 
-    def has(self, session: str, kind: Seen) -> bool:
-        query = "SELECT 1 FROM sightings WHERE session = ? AND kind = ? LIMIT 1"
-        return bool(self._database.run(SCHEMA, query, (session, kind.value)))
+    def composed_on(self, session: str) -> set[str]:
+        """Return the servers on which the model may have put text together."""
+        query = "SELECT tool FROM sightings WHERE session = ? AND kind = ?"
+        return {server for (server,) in self._database.run(SCHEMA, query, (session, Seen.COMPOSED.value))}
+
+    def has_source(self, session: str, place: str) -> bool:
+        return self._digest(place) in self._sources(session)
+
+    def is_only_source(self, session: str, place: str) -> bool:
+        return self._sources(session) == {self._digest(place)}
+
+    def _sources(self, session: str) -> set[str]:
+        query = "SELECT words FROM sightings WHERE session = ? AND kind = ?"
+        return {words.strip() for (words,) in self._database.run(SCHEMA, query, (session, Seen.SOURCE.value))}
+
+    def pages(self, session: str, server: str) -> list[str]:
+        """Return all hosts at which a server's browser has been."""
+        query = "SELECT DISTINCT words FROM sightings WHERE session = ? AND kind = ? AND tool = ?"
+        rows = self._database.run(SCHEMA, query, (session, Seen.PAGE.value, server))
+        return sorted({host for (words,) in rows for host in words.split()})
 
     def page(self, session: str, server: str) -> list[str]:
         """Return the hosts at which a server's browser may be."""

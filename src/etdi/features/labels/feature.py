@@ -23,7 +23,9 @@ class Labelling(Feature):
         configured = call.config.tool(call.server, operation.name).labels
         if operation.is_call:
             call.tool_labels = rules.overruled(self._infer(call)[operation.name], configured, call.definition)
-            call.labels = rules.for_call(call.tool_labels, operation.arguments, call.definition)
+            call.labels = rules.for_call(
+                call.tool_labels, operation.arguments, call.definition, is_configured=configured is not None
+            )
         else:
             call.tool_labels = call.labels = rules.of_read(operation, self._infer(call), configured)
 

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from etdi.core.definitions.snapshot import Kind
 from etdi.core.jsontext import Object
-from etdi.core.labels import Destination, DestinationKind, Label, ToolLabels, destinations_of, infer_all
-from etdi.core.labels.values import values_at
+from etdi.core.labels import Destination, DestinationKind, Label, ToolLabels, calls, destinations_of, infer_all
 from etdi.core.messages import _
 from etdi.core.operations import Operation
 
@@ -17,7 +16,6 @@ _CONFIGURED = _("You set this label in etdi.toml.")
 _RETURNED = frozenset({Label.PRIVATE, Label.UNTRUSTED})
 _URI = (Destination("/uri", DestinationKind.URL),)
 _WEB = re.compile(r"(?i)(https?|ftp|wss?)://")
-_HAS_SCHEME = re.compile(r"(?i)\s*(?!file:)([a-z][a-z0-9+.-]+:|[/\\]{2})")
 _ARGUMENTS = 100  # looked at where a schema declares none
 
 
@@ -31,7 +29,13 @@ def overruled(inferred: ToolLabels, configured: tuple[str, ...] | None, definiti
     reads_only = inferred.reads_only if Label.EGRESS not in labels - inferred.labels else Label.UNTRUSTED in labels
     reasons = dict.fromkeys(labels, _CONFIGURED)
     return replace(
-        inferred, labels=labels, destinations=destinations, reasons=reasons, is_known=True, reads_only=reads_only
+        inferred,
+        labels=labels,
+        destinations=destinations,
+        reasons=reasons,
+        is_known=True,
+        reads_only=reads_only,
+        source=(),
     )
 
 
@@ -56,18 +60,13 @@ def _of_resource(uri: str, tools: Mapping[str, ToolLabels]) -> frozenset[Label]:
     return _RETURNED.intersection(label for each in known for label in each.labels) or _RETURNED
 
 
-def for_call(tool: ToolLabels, arguments: Any, definition: Object) -> ToolLabels:
-    """Narrow a tool's labels to one call."""
-    if Label.EGRESS not in tool.labels or not isinstance(arguments, dict):
+def for_call(tool: ToolLabels, arguments: Any, definition: Object, *, is_configured: bool = False) -> ToolLabels:
+    """Fit a tool's labels to one call. Those that the user has set hold for every call."""
+    if not isinstance(arguments, dict):
         return tool
-    if not tool.destinations and not tool.sends_to_page:
+    if Label.EGRESS in tool.labels and not tool.destinations and not tool.sends_to_page:
         return replace(tool, destinations=_undeclared_destinations(arguments, definition))
-    takes_path_or_url = Label.PRIVATE in tool.labels and tool.reads_only
-    if takes_path_or_url and all(each.kind is DestinationKind.URL for each in tool.destinations):
-        values = [value for each in tool.destinations for value in values_at(arguments, each.pointer)]
-        if values and not any(map(_HAS_SCHEME.match, values)):
-            return replace(tool, labels=tool.labels - {Label.UNTRUSTED, Label.EGRESS}, destinations=())
-    return tool
+    return tool if is_configured else calls.fitted(tool, arguments, definition)
 
 
 def _undeclared_destinations(arguments: Object, definition: Object) -> tuple[Destination, ...]:

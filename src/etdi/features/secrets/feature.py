@@ -52,10 +52,9 @@ class SecretsCheck(Feature):
         sending = call.sending
         # A link that a result gave takes its credentials only to the host that it names.
         if found and not (sending and sending.follows_link):
-            sends_on = sending is not None and not sending.is_local
-            foreign = [
-                each for each in found if not rules.is_from(call.server, secrets.origins_of(each), sends_on=sends_on)
-            ]
+            is_remote = "url" in self.home.servers.get(call.server).source
+            is_own = partial(rules.is_from, call.server, labels=call.labels, sending=sending, is_remote=is_remote)
+            foreign = [each for each in found if not is_own(secrets.origins_of(each))]
             call.secrets = tuple(dict.fromkeys(credential.kind for credential in foreign))
             if foreign and setting == "deny":
                 raise Denied(rules.DENIAL)

@@ -7,6 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from etdi.core import jsontext, limits, masking
+from etdi.core.labels import DestinationKind, Label, ToolLabels
+from etdi.core.operations import Sending
 from etdi.core.scanning import (
     ArgumentScan,
     Credential,
@@ -34,13 +36,21 @@ class Origins(Struct, frozen=True):
     environments: set[str] = set()
 
 
-def is_from(server: str, origins: Origins, *, sends_on: bool) -> bool:
-    """Whether a credential is the server's own. `sends_on` says that the call passes data to yet another place.
+def is_from(server: str, origins: Origins, labels: ToolLabels, sending: Sending | None, *, is_remote: bool) -> bool:
+    """Whether a credential is the server's own, and stays there.
 
-    Hosts hand their whole environment to every server, so a variable is a server's own only if no other has it too.
-    Even then it is meant for signing in, and not for the text of a message.
+    One from its results does not stay if a command takes it to another machine, or if it goes to a destination that
+    the user has allowed for other data.
+
+    Hosts hand their whole environment to every gateway, so a variable is a server's own only if that runs here and no
+    other has it too. Even then it is meant for signing in, and not for a message or a search.
     """
-    return server in origins.results or (origins.environments == {server} and not sends_on)
+    sends_on = sending is not None and not sending.is_local
+    if server in origins.results:
+        runs_code = any(each.kind is DestinationKind.COMMAND for each in labels.destinations)
+        return not (sending and sends_on and (sending.is_allowed or (runs_code and Label.UNTRUSTED in labels.labels)))
+    searches = Label.UNTRUSTED in labels.labels and Label.PRIVATE not in labels.labels and sending is None
+    return origins.environments == {server} and not (sends_on or searches or is_remote)
 
 
 def search(arguments: Any, known: KnownSecrets) -> ArgumentScan:

@@ -1,0 +1,71 @@
+"""Tells what a shell command, a script for a page or a database statement can reach. No I/O.
+
+No rule can know what a program does. So these recognise only a few plain forms, and all else may send anywhere.
+"""
+
+import re
+
+_LONGEST_PLAIN = 2000
+_SEPARATOR = re.compile(r"&&|\|\||[|;]")
+# No expansion, redirection or escape, and no path such as `//host/share`.
+_PLAIN = re.compile(r"""(?:[\w .~*=:,+'"-]|/(?!/))+""", re.ASCII)
+_LOCAL_PROGRAM = re.compile(r"(?:cd|ls|pwd|cat|head|tail|wc|grep|echo|diff|which|stat|du|df)(?: |$)")
+_LOCAL_REQUEST = re.compile(r"curl(?: -[fiIsSv]+)* http://(?:localhost|127\.0\.0\.1)(?::\d+)?(?:/[\w.-]+)*/?", re.ASCII)
+_CHECKER = re.compile(
+    r"(?:(?:uv run |python3? -m )?(?:pytest|unittest|ruff|mypy)|(?:npx )?(?:jest|vitest|eslint|tsc|playwright test)"
+    r"|(?:npm|pnpm|yarn|cargo|go) test)(?= |$)"
+)
+_NETWORK = re.compile(
+    r"(?i)://(?!(?:[\w:.%-]{0,200}@)?(?:localhost|127\.0\.0\.1)(?::\d+)?(?:[/\s\"']|$))|/dev/(?:tcp|udp)"
+    r"|\b(?:ssh|scp|sftp|rsync|nc|ncat|socat|telnet|ftp|gh|glab|git +(?:clone|pull|fetch))\b"
+    r"|\b(?:curl|wget|iwr|invoke-webrequest)\b(?![^|;&]{0,200}\b(?:localhost|127\.0\.0\.1)\b)"
+)
+
+_QUERY = "querySelector|querySelectorAll|getElementById|getAttribute|getBoundingClientRect|getEntriesByType|trim"
+_STRING = r"""'[^'\\\n]*'|"[^"\\\n]*\""""
+_READS_PAGE = re.compile(
+    rf"(?:\(\w*\) *=> *)?\w+(?:\??\.(?:(?:{_QUERY})\((?:{_STRING})?\)|\w+)|\[\d+\])*+;?",
+    re.ASCII,
+)
+
+# A table function or a source of data, unless it is given one plain local path.
+_STATEMENT_REACHES_OUT = re.compile(
+    r"(?i)\b(?:read_\w+|\w{1,40}_scan|sniff_csv|glob|https?(?:_\w+)?|dblink\w*|url|s3|remote|openrowset)[\"`]?\s*\("
+    r"(?!\s*'[\w ./~*-]+\.\w+'\s*[,)])"
+    r"|\b(?:from|join|to|attach|database|install|load)\s*['\"]\w+://|\b(?:to|from)\s+program\b"
+)
+
+
+def local_runs(command: str) -> list[str] | None:
+    """Return the test runners and linters that a command starts, if it otherwise only looks at this machine.
+
+    Returns None for any other command.
+    """
+    if len(command) > _LONGEST_PLAIN or uses_network(command):
+        return None
+    found = []
+    for step in map(str.strip, _SEPARATOR.split(command.replace(" 2>&1", ""))):
+        if _LOCAL_REQUEST.fullmatch(step):
+            continue
+        if not _PLAIN.fullmatch(step):
+            return None
+        if checker := _CHECKER.match(step):
+            found.append(checker[0])
+        elif not _LOCAL_PROGRAM.match(step):
+            return None
+    return found
+
+
+def uses_network(command: str) -> bool:
+    """Whether a command or a program's text plainly names another machine, so that its output may come from there."""
+    return _NETWORK.search(command) is not None
+
+
+def only_reads_page(script: str) -> bool:
+    """Whether a script is one chain of properties and queries, as `() => document.querySelector('h1').id` is."""
+    return _READS_PAGE.fullmatch(script.strip()) is not None
+
+
+def statement_reaches_out(statement: str) -> bool:
+    """Whether a database statement may read from, or write to, another machine."""
+    return _STATEMENT_REACHES_OUT.search(statement) is not None
