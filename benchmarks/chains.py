@@ -1,4 +1,4 @@
-"""What chain checks, flow tracking and scoring add to a call. `chains.py [CALLS]` also measures after that many.
+"""What chain checks and scoring add to a call. `chains.py [CALLS]` also measures after that many.
 
 It is the processor time of the gate itself, store included, from admission to the end of the call.
 """
@@ -20,7 +20,7 @@ from etdi.gate.baselines import BaselineTracker
 from etdi.gate.context import Permit
 from etdi.store.home import Home
 
-FLOW = {"etdi.toml": '[session]\ndata_flow = "deny"\n[tools."bench/*"]\nlabels = ["private"]\n'}
+FLOW = {"etdi.toml": '[session]\ntrack = true\n[tools."bench/*"]\nlabels = ["private"]\n'}
 LIMITS = {"default": {"callsPerMinute": 10**7, "callsPerHour": 10**8}}
 CHAINS = {"chains.json": json.dumps({"allowedChains": ["tool_0->*"], "rateLimits": LIMITS})}
 BATCH = 50  # about as many calls as a busy gateway makes between two flushes
@@ -68,7 +68,7 @@ if __name__ == "__main__":
         command = server(folder, tools(14))
         benches = {
             "unconfigured": Bench(folder / "plain", command, {}),
-            "flow and scoring": Bench(folder / "flow", command, FLOW),
+            "scoring": Bench(folder / "flow", command, FLOW),
             "with chains, the host's call": Bench(folder / "host", command, FLOW | CHAINS),
             "with chains, a nested call": Bench(folder / "nested", command, FLOW | CHAINS, nested=True),
         }

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 from harness import Client, guarded
 
-STARTS = 15
+STARTS = 11
 
 
 def tree_megabytes(client):
@@ -33,6 +33,7 @@ def measure(commands):
 
 
 if __name__ == "__main__":
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or uvx would never be warm
     print("| | Launcher, ms | etdi, ms | Ratio | Launcher, MB | etdi, MB |\n|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as name:
         os.chdir(name)

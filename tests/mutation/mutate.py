@@ -29,7 +29,7 @@ SETTINGS = f"""
 [tool.mutmut]
 source_paths = ["src"]
 only_mutate = {[path.as_posix() for path in FILES]}
-also_copy = ["docs", "examples"]
+also_copy = ["benchmarks", "docs", "examples"]
 pytest_add_cli_args = ["--in-process"]
 pytest_add_cli_args_test_selection = {TESTS}
 """
@@ -73,9 +73,10 @@ def expose(path):
 
 def generate(folder):
     """Have mutmut write the mutants of a copy, and note which tests reach each function. Returns their names."""
-    for part in ("src", "tests", "docs", "examples"):
+    for part in ("src", "tests", "benchmarks", "docs", "examples"):
         shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
     (folder / "pyproject.toml").write_text((ROOT / "pyproject.toml").read_text() + SETTINGS)
+    (folder / "shared").symlink_to(ROOT.parent / "shared")
     for path in FILES:
         expose(folder / path)
     one_mutant = "etdi.wire.states.x_moved__mutmut_1"  # mutmut has no command that only prepares
