@@ -110,7 +110,7 @@ def test(arguments):
     run(program("mypy"))
     run(program("lint-imports"), "--no-logo")
     run(program("python"), "-m", "compileall", "-q", "src")
-    pytest = [program("pytest"), "--numprocesses", min(2 * (os.cpu_count() or 1), 8)]
+    pytest = [program("pytest"), "--dist", "worksteal", "--numprocesses", min(2 * (os.cpu_count() or 1), 8)]
     if is_quick:
         arguments = [argument for argument in arguments if argument != "--quick"]
         run(*pytest, "--in-process", "-r", "fE", *arguments)

@@ -7,6 +7,7 @@ path is cleaned first. Until then, only modules that Python has built in or has 
 
 # ruff: noqa: PTH120
 
+import gc
 import os
 import site
 import sys
@@ -14,9 +15,13 @@ import sys
 
 def main() -> None:
     _clean_import_path()
+    gc.disable()  # until the command has been imported, which makes many objects and no garbage
     from etdi.ui import cli
 
-    cli.main()
+    try:
+        cli.main()
+    finally:
+        gc.freeze()  # or Python would search all its objects for cycles once more, only to exit
 
 
 def _clean_import_path() -> None:

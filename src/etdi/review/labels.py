@@ -7,7 +7,6 @@ from etdi.core.definitions.state import ServerState
 from etdi.core.errors import UsageError
 from etdi.core.labels import Label, ToolLabels
 from etdi.features.labels.review import labels_of
-from etdi.features.signing.review import offered_permissions
 from etdi.gate.feature import ServerUnderReview
 from etdi.store import config_editor
 from etdi.store.home import Home
@@ -15,7 +14,12 @@ from etdi.store.home import Home
 
 def of_server(home: Home, state: ServerState) -> dict[str, ToolLabels]:
     """Return the labels of each tool that the server was last seen to have, the user's own included."""
-    return labels_of(ServerUnderReview(state.name, home.generation(), state, dict(offered_permissions(home, state))))
+    server = ServerUnderReview(state.name, home.generation(), state)
+    if server.uses_signatures:
+        from etdi.features.signing.review import offered_permissions  # cryptography is slow to import
+
+        server.signed_permissions.update(offered_permissions(home, state))
+    return labels_of(server)
 
 
 def names(tool: ToolLabels) -> list[str]:

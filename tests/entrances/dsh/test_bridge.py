@@ -39,6 +39,10 @@ class StandIn:
     def accept(self):
         return self.do(page={"accept": self.do(page={})["fingerprint"]})
 
+    def close(self):
+        if self.process.returncode is None:
+            self.process.communicate()
+
 
 @pytest.fixture
 def start(machine):
@@ -52,7 +56,7 @@ def start(machine):
 
     yield start
     for dsh in started:
-        dsh.process.communicate()
+        dsh.close()
 
 
 @pytest.fixture
@@ -145,6 +149,7 @@ def test_a_removed_row_blocks_the_rest_until_that_is_accepted(machine, world, st
     assert world.states() == {"second@dsh-registry": "accepted"}
     assert machine.settings() == settings
 
+    dsh.close()  # or its bridge may record its server again
     machine.person("unprotect", "--yes")
     assert (world.states(), (world.home / "etdi.toml").read_text().strip()) == ({}, 'confirm = "none"')
 

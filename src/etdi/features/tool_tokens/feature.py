@@ -1,16 +1,18 @@
 """The check that a tool carries a valid token from the issuer that the user named for its server."""
 
+from typing import TYPE_CHECKING
+
 from etdi.core.config.remote import ToolToken
 from etdi.core.definitions.normalise import TOKEN, meta
 from etdi.core.verdict import Code, Denial, Denied
 from etdi.gate.context import CallContext
 from etdi.gate.feature import Feature, Needs, ServerContext
-from etdi.net import tls
 from etdi.net.oauth.claims import BadToken, check_tool
-from etdi.net.oauth.endpoints import ProviderError
-from etdi.net.oauth.issuer import Issuer
 from etdi.net.variables import read_secret
 from etdi.store.home import Home
+
+if TYPE_CHECKING:  # HTTP is slow to import, and every command loads this module
+    from etdi.net.oauth.issuer import Issuer
 
 
 class ToolTokens(Feature):
@@ -24,6 +26,8 @@ class ToolTokens(Feature):
         return Needs(may_wait=True)
 
     def check(self, call: CallContext) -> None:
+        from etdi.net.oauth.endpoints import ProviderError
+
         settings, signer = call.settings.token, call.signer
         if settings is None or not (call.operation.is_call and call.definition):
             return
@@ -36,8 +40,11 @@ class ToolTokens(Feature):
         except (BadToken, ProviderError) as error:
             raise Denied(Denial(Code.TOKEN_INVALID, f"Its identity is not proven: {error}.")) from None
 
-    def _issuer(self, server: str, settings: ToolToken) -> Issuer:
+    def _issuer(self, server: str, settings: ToolToken) -> "Issuer":
         """Return the server's verifier. It is kept with its cached keys until the server's settings change."""
+        from etdi.net import tls
+        from etdi.net.oauth.issuer import Issuer
+
         if server not in self._issuers or self._issuers[server][0] != settings:
             client = None
             if settings.client_id and settings.client_secret_env:

@@ -1,5 +1,6 @@
 """The `etdi` command. A command's module is imported only when it runs, so `etdi run` stays light."""
 
+import gc
 import importlib
 import io
 import logging
@@ -80,6 +81,8 @@ def etdi(context: click.Context, home: Path | None) -> None:
 
     Exit status: 0 fine, 1 a check found something, 2 wrong usage or configuration.
     """
+    gc.freeze()  # see `__main__.py`
+    gc.enable()
     if context.invoked_subcommand == "run" and not (home or os.environ.get("ETDI_HOME")):
         from etdi.features.chains.processes import server_environment
 
