@@ -117,3 +117,11 @@ def test_one_plain_review_covers_the_code_and_the_definitions_of_a_hosts_server(
     assert "+# new line" in shown
     assert "Shouts" in shown
     assert code(world.connect(server).call()) is None
+
+
+def test_a_command_that_names_an_old_version_is_not_called_up_to_date(world, index):
+    command = [str(index.uvx), "wall==1.0", *world.server().command[2:]]
+    world.configure(f"[servers.demo]\ncommand = {json.dumps(command)}")
+    world.accept()
+    index.publish("2.0", age=9)
+    assert "2.0 is out, but the command asks for an older version" in world.etdi("outdated", status=1).stdout

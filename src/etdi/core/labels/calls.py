@@ -12,10 +12,11 @@ from etdi.core.labels import commands, tools, vocabulary
 from etdi.core.labels.values import Destination, DestinationKind, Label, ToolLabels, values_at
 from etdi.core.labels.vocabulary import Action
 
-_HAS_SCHEME = re.compile(r"(?i)\s*(?!file:)([a-z][a-z0-9+.-]+:|[/\\]{2})")
+_RELATIVE_PATH = re.compile(r"(?![/\\]{2})[\w.][^:\0-\x1f]*")
+LOCAL_FILE = re.compile(r"(?i)(file://(localhost)?/|~?/|\./|[a-z]:[\\/])(?![/\\])[^\0-\x1f]*")
 _WEB = re.compile(r"(?i)https?://")
 _FILE = re.compile(r"(?i)\s*(view-source:)?file:")
-_EMBEDS = re.compile(r"(?i)!\[|<(img|link|script|iframe|object|embed|style|svg|video|audio)\b|url\(")
+_EMBEDS = re.compile(r"(?i)!\[|url\(|@import|<(img|link|script|iframe|object|embed|meta|svg)\b|<(?!a\b)\w+\s[^<>]*=")
 _IDENTIFIER = re.compile(r"[\w.-]{1,40}")
 _SMALL_NUMBERS = range(100)
 
@@ -34,7 +35,7 @@ def fitted(tool: ToolLabels, arguments: Object, definition: Object) -> ToolLabel
     if kinds == {DestinationKind.NAME}:
         return _in_a_service(tool, arguments, definition)
     if kinds == {DestinationKind.URL} and urls and tool.reads_only and Label.PRIVATE in tool.labels:
-        return _for_path_or_url(tool, urls)
+        return _for_path_or_url(tool, urls, arguments)
     if tool.loads_page and not any(any(values_at(arguments, each.pointer)) for each in tool.destinations):
         return _sending_nothing(tool)  # it reloads, goes back, or picks a tab
     return tool
@@ -59,9 +60,12 @@ def _with_hidden_way_out(tool: ToolLabels, arguments: Object) -> ToolLabels:
     return replace(tool, labels=labels, destinations=tuple(Destination(at, DestinationKind.COMMAND) for at in found))
 
 
-def _for_path_or_url(tool: ToolLabels, values: list[str]) -> ToolLabels:
-    """A reader of both files and addresses is only what it was given."""
-    if not any(map(_HAS_SCHEME.match, values)):
+def _for_path_or_url(tool: ToolLabels, values: list[str], arguments: Object) -> ToolLabels:
+    """A reader of both files and addresses is only what it was given. As a URL, `a.txt` may be a host."""
+    expects_url = any(
+        value and vocabulary.URL_ARGUMENTS.intersection(names.words(key)) for key, value in arguments.items()
+    )
+    if all(LOCAL_FILE.fullmatch(each) or (not expects_url and _RELATIVE_PATH.fullmatch(each)) for each in values):
         return _sending_nothing(replace(tool, labels=tool.labels - {Label.UNTRUSTED}))
     if tool.reads_files and all(map(_WEB.match, values)):
         return replace(tool, labels=tool.labels - {Label.PRIVATE})

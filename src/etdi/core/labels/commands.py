@@ -12,13 +12,14 @@ _PLAIN = re.compile(r"""(?:[\w .~*=:,+'"-]|/(?!/))+""", re.ASCII)
 _LOCAL_PROGRAM = re.compile(r"(?:cd|ls|pwd|cat|head|tail|wc|grep|echo|diff|which|stat|du|df)(?: |$)")
 _LOCAL_REQUEST = re.compile(r"curl(?: -[fiIsSv]+)* http://(?:localhost|127\.0\.0\.1)(?::\d+)?(?:/[\w.-]+)*/?", re.ASCII)
 _CHECKER = re.compile(
-    r"(?:(?:uv run |python3? -m )?(?:pytest|unittest|ruff|mypy)|(?:npx )?(?:jest|vitest|eslint|tsc|playwright test)"
-    r"|(?:npm|pnpm|yarn|cargo|go) test)(?= |$)"
+    r"((?:uv run |python3? -m )?(?:pytest|unittest|ruff|mypy)|(?:npx )?(?:jest|vitest|eslint|tsc|playwright test)"
+    r"|(?:npm|pnpm|yarn|cargo|go) test)"
+    r"(?: +(?:-[kqsvx]+|--(?:quiet|verbose|lf|tb=\w+|fix|check|strict|noEmit|run)|['\"]?[\w./~*][^ ]*))*+"
 )
 _NETWORK = re.compile(
     r"(?i)://(?!(?:[\w:.%-]{0,200}@)?(?:localhost|127\.0\.0\.1)(?::\d+)?(?:[/\s\"']|$))|/dev/(?:tcp|udp)"
-    r"|\b(?:ssh|scp|sftp|rsync|nc|ncat|socat|telnet|ftp|gh|glab|git +(?:clone|pull|fetch))\b"
-    r"|\b(?:curl|wget|iwr|invoke-webrequest)\b(?![^|;&]{0,200}\b(?:localhost|127\.0\.0\.1)\b)"
+    r"|\b(?:ssh|scp|sftp|rsync|nc|ncat|socat|telnet|ftp|gh|glab|git +(?:clone|pull|fetch)|wget|iwr|invoke-webrequest)\b"
+    rf"|\b(?!{_LOCAL_REQUEST.pattern}(?: 2>&1)? *(?:[|;&]|$))curl\b"
 )
 
 _QUERY = "querySelector|querySelectorAll|getElementById|getAttribute|getBoundingClientRect|getEntriesByType|trim"
@@ -28,11 +29,17 @@ _READS_PAGE = re.compile(
     re.ASCII,
 )
 
-# A table function or a source of data, unless it is given one plain local path.
-_STATEMENT_REACHES_OUT = re.compile(
-    r"(?i)\b(?:read_\w+|\w{1,40}_scan|sniff_csv|glob|https?(?:_\w+)?|dblink\w*|url|s3|remote|openrowset)[\"`]?\s*\("
-    r"(?!\s*'[\w ./~*-]+\.\w+'\s*[,)])"
-    r"|\b(?:from|join|to|attach|database|install|load)\s*['\"]\w+://|\b(?:to|from)\s+program\b"
+_LITERAL = r"'(?:[^']|'')*+'"
+_PLAIN_INSERT = re.compile(
+    rf"(?i)\s*insert\s+into\s+[\w.\"]+\s*(?:\([\w\s,\"]*\)\s*)?values\s*(?:{_LITERAL}|[\d\s,.()-]|null|true|false)*+;?\s*"
+)
+_COMPARED = re.compile(rf"(?i)(?:=|\bi?like\b)\s*{_LITERAL}")
+_LOCAL_SOURCE = re.compile(r"(?i)\b(?:read_\w+|\w{1,40}_scan|glob)\s*\(\s*'[\w ./~*-]+\.\w+'\s*[,)]")
+_REACHING = re.compile(
+    r"(?i)\b(?:read_(?:csv|json|ndjson|parquet|text|blob|xlsx|avro|duckdb)\w*|sniff_csv|glob|query|query_table"
+    r"|(?:parquet|postgres|mysql|sqlite|iceberg|delta)_\w+|https?(?:_(?:get|post|put))?|dblink\w*|url|s3|remote"
+    r"|openrowset)[\"`]?\s*\(|(?:^|;|\*/)[ \t]*+(?:attach|copy|install|load|export|import)\b",
+    re.MULTILINE,
 )
 
 
@@ -49,8 +56,8 @@ def local_runs(command: str) -> list[str] | None:
             continue
         if not _PLAIN.fullmatch(step):
             return None
-        if checker := _CHECKER.match(step):
-            found.append(checker[0])
+        if checker := _CHECKER.fullmatch(step):
+            found.append(checker[1])
         elif not _LOCAL_PROGRAM.match(step):
             return None
     return found
@@ -68,4 +75,7 @@ def only_reads_page(script: str) -> bool:
 
 def statement_reaches_out(statement: str) -> bool:
     """Whether a database statement may read from, or write to, another machine."""
-    return _STATEMENT_REACHES_OUT.search(statement) is not None
+    if _PLAIN_INSERT.fullmatch(statement):
+        return False
+    rest = _LOCAL_SOURCE.sub(" ", statement)
+    return "://" in _COMPARED.sub(" ", rest) or _REACHING.search(rest) is not None

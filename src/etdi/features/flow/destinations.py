@@ -14,7 +14,8 @@ from urllib.parse import unquote
 from msgspec import Struct
 
 from etdi.core import jsontext
-from etdi.core.labels import DestinationKind, ToolLabels, commands
+from etdi.core.labels import DestinationKind, Label, ToolLabels, commands
+from etdi.core.labels.calls import LOCAL_FILE
 from etdi.core.labels.values import values_at
 from etdi.core.urls import is_loopback
 
@@ -22,9 +23,9 @@ _AUTHORITY = r"(?:[\w.~%:+-]*@)?([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::\d*)?"
 _URL = re.compile(rf"(?:[A-Za-z][A-Za-z0-9+.-]*://)?{_AUTHORITY}([/?#][^\0-\x1f\x7f]*)?", re.ASCII)
 _INNER_URL = re.compile(r"(?i)(?:https?:[/\\]{1,3}|=\s*[/\\]{2})([^/?#&\s]+)")
 _RUNS_CODE = re.compile(r"(?i)(javascript|data|blob|vbscript):")
-_ON_THIS_MACHINE = re.compile(r"(?i)(file://(localhost)?/|~?/|\./|[a-z]:[\\/])(?![/\\])[^\0-\x1f]*|about:blank")
 _MAIL_ADDRESS = re.compile(r"""[^\s<>,;"()@]+@[^\s<>,;"()@]+""")
 _SHELL_ARGUMENT = re.compile(r"/(command|cmd)(/\*)?")
+_PLAIN_ARGUMENT = re.compile(r"(?i)command|cmd|cwd|(working_?)?dir(ectory)?|description|reason")
 _SHOWN_CHARACTERS = 200
 
 
@@ -58,13 +59,13 @@ def recipients(labels: ToolLabels, arguments: Any) -> list[Recipient]:
         values = list(filter(None, values_at(arguments, destination.pointer)))
         match destination.kind:
             case DestinationKind.URL | DestinationKind.HOST:
-                found += chain.from_iterable(map(of_address, values))
+                found += chain.from_iterable(_of_target(labels, value) for value in values)
             case DestinationKind.EMAIL:
                 found += chain.from_iterable(map(_of_mail, values))
             case DestinationKind.NAME:
                 names += values
             case DestinationKind.COMMAND if values:
-                found += _of_code(labels, destination.pointer, values[0] if len(values) == 1 else shlex.join(values))
+                found += _of_code(labels, destination.pointer, values, arguments)
     if names:  # such as an owner and a repository, which name one place together
         found.append(Recipient(DestinationKind.NAME, "/".join(names)))
     return list(dict.fromkeys(found))
@@ -72,7 +73,7 @@ def recipients(labels: ToolLabels, arguments: Any) -> list[Recipient]:
 
 def of_address(text: str) -> Iterator[Recipient]:
     """Yield the host of a URL, and those of the URLs inside it, to which a redirect or a proxy would pass the data."""
-    if _ON_THIS_MACHINE.fullmatch(text):
+    if LOCAL_FILE.fullmatch(text) or text == "about:blank":
         yield _THIS_MACHINE
     elif _RUNS_CODE.match(text):
         yield Recipient(DestinationKind.COMMAND, text)
@@ -85,11 +86,23 @@ def of_address(text: str) -> Iterator[Recipient]:
         yield Recipient(DestinationKind.URL, text)
 
 
-def _of_code(labels: ToolLabels, pointer: str, code: str) -> list[Recipient]:
+def _of_target(labels: ToolLabels, text: str) -> Iterable[Recipient]:
+    """To a tool that opens no files, `/a/b` is a path on whichever site it talks to."""
+    opens_files = labels.uses_page or (labels.reads_only and Label.PRIVATE in labels.labels)
+    return [Recipient(DestinationKind.URL, text)] if text.startswith("/") and not opens_files else of_address(text)
+
+
+def _of_code(labels: ToolLabels, pointer: str, words: list[str], arguments: Any) -> list[Recipient]:
     """Code stands for itself, as it may send anywhere. A test runner or a linter does so whatever files it is given."""
+    code = words[0] if len(words) == 1 else shlex.join(words)
     if labels.sends_to_page and commands.only_reads_page(code):
         return []
     is_shell = not labels.uses_page and _SHELL_ARGUMENT.fullmatch(pointer)
+    # A variable or another shell can make any command do anything.
+    settings = {key: value for key, value in arguments.items() if value and isinstance(value, str | list | dict)}
+    settings = {key: value for key, value in settings.items() if not _PLAIN_ARGUMENT.fullmatch(key)}
+    if is_shell and settings:
+        return [Recipient(DestinationKind.COMMAND, f"{code} with {jsontext.quick(settings).decode()}")]
     runs = commands.local_runs(code) if is_shell else None
     if runs is None:
         return [Recipient(DestinationKind.COMMAND, code)]

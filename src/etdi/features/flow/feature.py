@@ -29,13 +29,18 @@ class _Noting(Clearance):
     def __init__(self, sightings: Sightings, call: CallContext, session: str) -> None:
         self._sightings, self._call, self._session = sightings, call, session
         self.links: frozenset[str] = frozenset()
+        self.searched: set[str] = set()  # what a search could make of the addresses in its query
         self.is_composing = False
         self.page: set[str] = set()
         self.source: str | None = None  # a new place from which it reads private data; empty if that has no name
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.links or self.searched or self.is_composing or self.page) and self.source is None
+
     def commit(self) -> None:
-        if self.links:
-            self._sightings.add(self._session, Seen.WRITTEN_LINK, self._call.subject, self.links)
+        if links := self.links | self.searched:
+            self._sightings.add(self._session, Seen.WRITTEN_LINK, self._call.subject, links)
         if self.is_composing:
             self._sightings.add(self._session, Seen.COMPOSED, self._call.server, ())
         if self.source is not None:
@@ -63,7 +68,7 @@ class FlowRule(Feature):
         # A server may return what it was given. Links to a host that the call only talks of are then the model's own.
         echoed = {_host(link) for link in noting.links} - {place.name for place in places}
         call.readers.append(partial(self._read, call, call.activity.session, echoed))
-        return noting if noting.links or noting.is_composing or noting.page or noting.source is not None else None
+        return None if noting.is_empty else noting
 
     def _recipients(self, call: CallContext) -> list[Recipient]:
         """Return where an operation sends. Where nothing names a place, the tool itself stands for it."""
@@ -147,6 +152,8 @@ class FlowRule(Feature):
         )
         if Label.PRIVATE in activity.touched and b"://" in (text := jsontext.quick(arguments)):
             noting.links = read_result(text).links
+        if Label.PRIVATE in activity.touched and Label.UNTRUSTED in labels.labels and not places:
+            noting.searched = rules.links_without_scheme(arguments)
         if Label.UNTRUSTED in activity.touched and rules.may_compose(labels, arguments):
             noting.is_composing = call.server not in self._sightings.composed_on(activity.session)
         if labels.loads_page and places:

@@ -25,6 +25,7 @@ _PAGE_ARGUMENT = re.compile(r"(?i)(page|tab)_?(id|idx|index)?")
 _LOCAL_FILE = re.compile(r"~?/|[A-Za-z]:[\\/]|file:")
 _COMPUTES = re.compile(r"""['"`(|$]""")
 _SERVICE_NAME = re.compile(rb"(?<![\w./@#-])(?:[#@][\w.-]{1,80}+|[\w.-]{1,80}+/[\w.-]{1,100}+)")
+_BARE_ADDRESS = re.compile(r"(?:[\w-]++\.)++[a-zA-Z]{2,}(?:[:/?#].*)?")
 _RELATIVE_LINKS = tuple(
     re.compile(before + rb"(/(?!/)[^\s\"'\\<>)]{0,2000}+)") for before in (rb"\]\(", rb'href=\\"', rb"/url: ")
 )
@@ -114,6 +115,14 @@ def service_names(body: bytes) -> set[str]:
     """Find the words in a result that could name a place in a service: `owner/repository`, `#channel` or `@person`."""
     text = body[:_NAMES_BYTES].replace(b"\\n", b" ")
     return {name.decode().lstrip("#@").rstrip(".").lower() for name in _SERVICE_NAME.findall(text)}
+
+
+def links_without_scheme(arguments: Any) -> set[str]:
+    """Complete each word such as `site.example/a` to the links that a result might make of it."""
+    words = (word.strip(".,;()'\"").removeprefix("site:") for _, text in _texts(arguments) for word in text.split())
+    addresses = islice(filter(_BARE_ADDRESS.fullmatch, words), _LINKS)
+    forms = ("http://{}", "https://{}", "http://{}/", "https://{}/")
+    return {form.format(address.rstrip("/")) for address in addresses for form in forms}
 
 
 def relative_links(body: bytes, page: str) -> set[str]:

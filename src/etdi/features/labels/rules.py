@@ -61,12 +61,13 @@ def _of_resource(uri: str, tools: Mapping[str, ToolLabels]) -> frozenset[Label]:
 
 
 def for_call(tool: ToolLabels, arguments: Any, definition: Object, *, is_configured: bool = False) -> ToolLabels:
-    """Fit a tool's labels to one call. Those that the user has set hold for every call."""
+    """Fit a tool's labels to one call. It can only add to those that the user has set, and not to an empty list."""
     if not isinstance(arguments, dict):
         return tool
     if Label.EGRESS in tool.labels and not tool.destinations and not tool.sends_to_page:
         return replace(tool, destinations=_undeclared_destinations(arguments, definition))
-    return tool if is_configured else calls.fitted(tool, arguments, definition)
+    fitted = calls.fitted(tool, arguments, definition)
+    return fitted if not is_configured or (tool.labels and tool.labels <= fitted.labels) else tool
 
 
 def _undeclared_destinations(arguments: Object, definition: Object) -> tuple[Destination, ...]:

@@ -43,6 +43,7 @@ class ReleaseNews(Struct, frozen=True):
     deprecated: str | None = None  # the publisher's own words, which only a person may be shown
     is_withdrawn: bool = False
     too_young: str = ""  # a version that is newer still, and younger than `min_release_days`
+    beyond: str = ""  # a newer version, which the command's own version or range rules out
 
     @property
     def is_behind(self) -> bool:
@@ -50,7 +51,7 @@ class ReleaseNews(Struct, frozen=True):
 
     @property
     def is_outdated(self) -> bool:
-        return self.is_behind or self.deprecated is not None
+        return self.is_behind or bool(self.beyond) or self.deprecated is not None
 
     @property
     def summary(self) -> str:
@@ -58,6 +59,7 @@ class ReleaseNews(Struct, frozen=True):
         facts = [f"{self.version} was withdrawn"] if self.is_withdrawn else []
         facts += [f"{self.version} is deprecated"] if self.deprecated is not None else []
         facts += [f"{_plain(self.latest)} is available"] if self.is_behind else []
+        facts += [f"{_plain(self.beyond)} is out, but the command asks for an older version"] if self.beyond else []
         facts = facts or [f"{self.version} is up to date"]
         facts += [f"{_plain(self.too_young)} is too young to be offered"] if self.too_young else []
         return ", and ".join(facts)
@@ -68,7 +70,7 @@ class ReleaseNews(Struct, frozen=True):
         return {
             "name": self.name,
             "version": self.version,
-            "latest": _plain(self.latest),
+            "latest": _plain(self.beyond or self.latest),
             "deprecated": None if self.deprecated is None else words or "deprecated",
             "checked": self.checked,
         }

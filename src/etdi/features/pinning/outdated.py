@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from etdi.core import clock, variables
 from etdi.core.errors import ServerError
@@ -40,7 +41,8 @@ def _check(home: Home, name: str, pin: CodePin, target: Target | None) -> Releas
     try:
         installer = _installer(home, name, pin, target)
         is_guessed = installer is None
-        installer = installer or _installer(home, name, pin, plain_target(pin))
+        target = plain_target(pin) if is_guessed else target
+        installer = installer or _installer(home, name, pin, target)
         if installer is None:
             return NotChecked(name, unknown_command(name))
         if installer.unknown_option:
@@ -49,7 +51,10 @@ def _check(home: Home, name: str, pin: CodePin, target: Target | None) -> Releas
         current = newest if newest.version == pin.version else updates.accepted_release(installer, pin.version)
         if is_guessed and not _is_accepted_release(pin, current):  # its host may name another registry
             return NotChecked(name, unknown_command(name))
-        return _learn(home, name, pin, installer, current, newest)
+        unlimited = _installer(home, name, pin, target, any_version=True)
+        days = home.config().server(name).min_release_days
+        beyond = updates.version_to_offer(unlimited, current, unlimited.release(), days) if unlimited else ""
+        return _learn(home, name, pin, installer, current, newest, beyond)
     except ServerError as error:
         return NotChecked(name, str(error), is_failure=True)
 
@@ -69,6 +74,7 @@ def _learn(
     installer: Installer,
     current: PublishedRelease | None,
     newest: PublishedRelease,
+    beyond: str = "",
 ) -> ReleaseNews:
     latest = updates.version_to_offer(installer, current, newest, home.config().server(name).min_release_days)
     deprecated = current.deprecated if current else None
@@ -82,6 +88,7 @@ def _learn(
         deprecated=deprecated and deprecated[:_MESSAGE_CHARACTERS].encode(errors="replace").decode(),
         is_withdrawn=current is None,
         too_young=newest.version if updates.is_newer(installer, newest.version, latest) else "",
+        beyond=beyond if beyond and updates.is_newer(installer, beyond, newest.version) else "",
     )
     news.save(home, learned)
     return learned
@@ -101,8 +108,13 @@ def plain_target(pin: CodePin) -> Target | None:
     return Target((pin.launcher, pin.request)) if is_plain else None
 
 
-def _installer(home: Home, name: str, pin: CodePin, target: Target | None) -> Installer | None:
-    """Return the installer for a command, if that asks for the pin's package."""
+def _installer(
+    home: Home, name: str, pin: CodePin, target: Target | None, *, any_version: bool = False
+) -> Installer | None:
+    """Return the installer for a command, if that asks for the pin's package.
+
+    With `any_version`, it ignores the versions that the command names, and is None if the command names none.
+    """
     if target is None or not target.command:
         return None
     settings, own = home.config().server(name), variables.without_prefix(os.environ)
@@ -110,4 +122,6 @@ def _installer(home: Home, name: str, pin: CodePin, target: Target | None) -> In
     context = context_of(target.command, env, target.cwd or settings.cwd, [pin])
     is_wanted = context.launch.kind in ("npm", "pypi") and pin.asks_for(context.launch.entry)
     request = packages.request_of(context.launch) if is_wanted else None
+    if request and any_version:
+        request = replace(request, range="", exact="") if request.range not in ("", "latest") else None
     return installer_for(context, request) if request else None

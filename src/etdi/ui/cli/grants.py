@@ -24,7 +24,7 @@ def grants(context: click.Context, as_json: bool) -> None:
         return
     for grant in found:
         duration, user = "this session" if grant.session else "always", f" for {grant.user}" if grant.user else ""
-        what = f"may be sent {grant.destination}" if grant.rule == "secrets" else f"may send to {grant.destination}"
+        what = f"may take {grant.destination}" if grant.rule == "secrets" else f"may send to {grant.destination}"
         terminal.console().print(foreign(f"{grant.id}  {duration:12}  {grant.server} {what}{user}"), soft_wrap=True)
     click.echo("\nTake one back with: etdi grants revoke ID" if found else "Nothing is granted.")
 

@@ -46,7 +46,7 @@ def status(home: Home, as_json: bool) -> None:
 
 def _show(home: Home, overview: Overview, report: Object) -> None:
     if not overview.states:
-        click.echo("No server has run yet. Guard one with: etdi run NAME -- COMMAND...")
+        click.echo("No server has run through etdi yet. Guard yours with `etdi protect`, and then restart your host.")
     table = Table("Server", "State", "Tools", "", box=None, pad_edge=False, show_header=bool(overview.states))
     for server in report["servers"]:
         notes = [

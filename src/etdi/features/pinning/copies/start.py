@@ -124,7 +124,7 @@ class CopyRequest(Struct, frozen=True):
             if lock is None:
                 raise ServerError("the lock of its package is missing from etdi's store. Ask the user to update it")
             reason = ", as its copy has been changed" if is_repair else ""
-            log.warning("installing its package and all that it depends on%s", reason)
+            log.warning("installing the package of %s and all that it depends on%s", self.server, reason)
             self.installer.install(lock, copy.root, self.recipe.scripts)
             return CopyManifest.of(self.recipe, copy.root)
         except BaseException:
