@@ -129,7 +129,7 @@ def test_a_kill_during_an_install_leaves_no_copy_that_counts(world, npm, accepte
     npm.requests.clear()
     gateway = psutil.Popen([*world.command, "run", "demo", "--", *NPX], stdin=subprocess.PIPE, stderr=subprocess.PIPE)
     eventually(lambda: any(path.endswith(".tgz") for path in npm.requests))
-    assert b"installing its package" in gateway.stderr.readline()
+    assert b"installing the package" in gateway.stderr.readline()
     for process in [*gateway.children(recursive=True), gateway]:
         process.kill()
     gateway.communicate()
