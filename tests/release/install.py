@@ -22,6 +22,8 @@ def use(etdi, folder):
         return done.stdout
 
     assert "CODE_CHANGED" in run(etdi, "demo")
+    (home := folder / ".local/share/etdi").mkdir(mode=0o700, parents=True, exist_ok=True)
+    (home / "etdi.toml").write_text('confirm = "none"\n')  # there is no terminal
     assert '".[postgres]"' in run(etdi, "store", "move", "postgresql://127.0.0.1:1/none", status=2)
 
     with subprocess.Popen([etdi, "console", "--no-open"], stdout=subprocess.PIPE, **user) as console:
