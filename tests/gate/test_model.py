@@ -114,4 +114,4 @@ class Gateway(RuleBasedStateMachine):
 
 
 TestGateway = Gateway.TestCase
-TestGateway.settings = settings(max_examples=12, stateful_step_count=60)
+TestGateway.settings = settings(max_examples=20, stateful_step_count=60)

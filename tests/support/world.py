@@ -88,13 +88,13 @@ class World:
         return Server(self.folder, name, script)
 
     def accepted(self, name="demo", **script):
-        """A server that is accepted already. To save two starts of the command, that is done in this process."""
         server = self.server(name, **script)
         with ThreadPoolExecutor(1) as thread:  # the test may run an event loop of its own
-            thread.submit(self._list_and_accept, server).result()
+            thread.submit(self.accept_in_process, server).result()
         return server
 
-    def _list_and_accept(self, server):
+    def accept_in_process(self, server):
+        """List a server and accept it, which saves two starts of the command."""
         with closing(Home(self.home)) as home:
             capture.refresh(home, server.name, Target(tuple(server.command), cwd=str(self.folder)))
             acceptance.accept(home, server.name, home.servers.get(server.name).fingerprint, by=getpass.getuser())

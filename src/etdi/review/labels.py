@@ -23,6 +23,7 @@ def of_server(home: Home, state: ServerState) -> dict[str, ToolLabels]:
 
 
 def names(tool: ToolLabels) -> list[str]:
+    """Return the names of a tool's labels, in the order in which they are always shown."""
     return [label.value for label in Label if label in tool.labels]
 
 

@@ -6,10 +6,6 @@ from contextlib import ExitStack
 import pytest
 
 from entrances.serve.gateway import Gateway, table
-from etdi.entrances.capture import refresh
-from etdi.review import acceptance
-from etdi.store.home import Home
-from etdi.transports.target import Target
 from support.identity import IdentityProvider
 from support.world import World
 
@@ -39,10 +35,7 @@ class Site:
         draft.replace(self.world.home / "etdi.toml")
 
     def accept(self, server):
-        home = Home(self.world.home)
-        refresh(home, server.name, Target(tuple(server.command)), {})
-        acceptance.accept(home, server.name, home.servers.get(server.name).fingerprint)
-        home.close()
+        self.world.accept_in_process(server)
 
     def audit(self, server):
         return [record for record in self.world.audit() if record["server"] == server.name]

@@ -1,18 +1,17 @@
 """Fits a tool's inferred labels to one call, whose arguments can show that it does more or less than the tool can."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from etdi.core.jsontext import Object
-from etdi.core.labels import arguments as names
 from etdi.core.labels import commands, tools, vocabulary
-from etdi.core.labels.values import Destination, DestinationKind, Label, ToolLabels, values_at
+from etdi.core.labels.arguments import as_list, escaped, words
+from etdi.core.labels.values import Destination, DestinationKind, Label, ToolLabels, destination_values, values_at
 from etdi.core.labels.vocabulary import Action
 
-_RELATIVE_PATH = re.compile(r"(?![/\\]{2})[\w.][^:\0-\x1f]*")
+_RELATIVE_PATH = re.compile(r"[\w.][^:\0-\x1f]*")
 LOCAL_FILE = re.compile(r"(?i)(file://(localhost)?/|~?/|\./|[a-z]:[\\/])(?![/\\])[^\0-\x1f]*")
 _WEB = re.compile(r"(?i)https?://")
 _FILE = re.compile(r"(?i)\s*(view-source:)?file:")
@@ -25,8 +24,8 @@ def fitted(tool: ToolLabels, arguments: Object, definition: Object) -> ToolLabel
     """Return the labels of one call to a tool."""
     if Label.EGRESS not in tool.labels:
         return _with_hidden_way_out(tool, arguments) if tool.is_query or tool.renders else tool
-    code = list(_values(tool, arguments, DestinationKind.COMMAND))
-    urls = list(_values(tool, arguments, DestinationKind.URL))
+    code = destination_values(tool, arguments, DestinationKind.COMMAND)
+    urls = destination_values(tool, arguments, DestinationKind.URL)
     if any(map(commands.uses_network, code)):
         tool = replace(tool, labels=tool.labels | {Label.UNTRUSTED})
     if any(map(_FILE.match, urls)):
@@ -41,10 +40,6 @@ def fitted(tool: ToolLabels, arguments: Object, definition: Object) -> ToolLabel
     return tool
 
 
-def _values(tool: ToolLabels, arguments: Object, kind: DestinationKind) -> Iterator[str]:
-    return (value for each in tool.destinations if each.kind is kind for value in values_at(arguments, each.pointer))
-
-
 def _sending_nothing(tool: ToolLabels) -> ToolLabels:
     return replace(tool, labels=tool.labels - {Label.EGRESS}, destinations=())
 
@@ -52,7 +47,7 @@ def _sending_nothing(tool: ToolLabels) -> ToolLabels:
 def _with_hidden_way_out(tool: ToolLabels, arguments: Object) -> ToolLabels:
     """Find a statement that names another machine, or a document that loads something while it is rendered."""
     reaches_out = commands.statement_reaches_out if tool.is_query else _EMBEDS.search
-    pointers = ("/" + names.escaped(key) for key in arguments)
+    pointers = ("/" + escaped(key) for key in arguments)
     found = [pointer for pointer in pointers if any(map(reaches_out, values_at(arguments, pointer)))]
     if not found:
         return tool
@@ -61,10 +56,11 @@ def _with_hidden_way_out(tool: ToolLabels, arguments: Object) -> ToolLabels:
 
 
 def _for_path_or_url(tool: ToolLabels, values: list[str], arguments: Object) -> ToolLabels:
-    """A reader of both files and addresses is only what it was given. As a URL, `a.txt` may be a host."""
-    expects_url = any(
-        value and vocabulary.URL_ARGUMENTS.intersection(names.words(key)) for key, value in arguments.items()
-    )
+    """Narrow the labels of a tool that reads both files and addresses to the kind that this call gives it.
+
+    Where a URL is expected, `a.txt` may be a host, so only a full path counts as a file there.
+    """
+    expects_url = any(value and vocabulary.URL_ARGUMENTS.intersection(words(key)) for key, value in arguments.items())
     if all(LOCAL_FILE.fullmatch(each) or (not expects_url and _RELATIVE_PATH.fullmatch(each)) for each in values):
         return _sending_nothing(replace(tool, labels=tool.labels - {Label.UNTRUSTED}))
     if tool.reads_files and all(map(_WEB.match, values)):
@@ -73,20 +69,18 @@ def _for_path_or_url(tool: ToolLabels, values: list[str], arguments: Object) -> 
 
 
 def _in_a_service(tool: ToolLabels, arguments: Object, definition: Object) -> ToolLabels:
-    """A call sends nothing if it chooses an action that reads, or changes an item without any text of the model's."""
+    """Drop `egress` from a call that chooses a reading action, or changes an item with no text of the model's."""
     choices = {key: value for key, value in arguments.items() if _is_offered(definition, key, value)}
-    verbs = [
-        word for key, value in choices.items() if key in vocabulary.CHOICE_ARGUMENTS for word in names.words(value)
-    ]
+    verbs = [word for key, value in choices.items() if key in vocabulary.CHOICE_ARGUMENTS for word in words(value)]
     if tools.actions_of(verbs, []) == {Action.READ}:
         return replace(_sending_nothing(tool), reads_only=True)
-    words = {*names.words(str(definition.get("name", ""))), *verbs}
-    if words.isdisjoint(vocabulary.AMENDING) or Action.ADD in map(vocabulary.NAME_VERBS.get, words):
+    doing = {*words(str(definition.get("name", ""))), *verbs}
+    if doing.isdisjoint(vocabulary.AMENDING) or Action.ADD in map(vocabulary.NAME_VERBS.get, doing):
         return tool
     places = {each.pointer for each in tool.destinations}
 
     def holds_no_text(key: str, value: Any) -> bool:
-        if "/" + names.escaped(key) in places:
+        if "/" + escaped(key) in places:
             return isinstance(value, str | int) and bool(_IDENTIFIER.fullmatch(str(value)))
         return key in choices or (isinstance(value, int) and value in _SMALL_NUMBERS)
 
@@ -98,4 +92,4 @@ def _is_offered(definition: Object, key: str, value: Any) -> bool:
     schema: Any = definition
     for step in ("inputSchema", "properties", key, "enum"):
         schema = schema.get(step) if isinstance(schema, dict) else None
-    return isinstance(value, str) and value in names.as_list(schema)
+    return isinstance(value, str) and value in as_list(schema)

@@ -1,6 +1,7 @@
 """Tells what a shell command, a script for a page or a database statement can reach. No I/O.
 
-No rule can know what a program does. So these recognise only a few plain forms, and all else may send anywhere.
+No rule can know what a program does. So a command or a script is harmless only in a few plain forms. A statement is the
+reverse: it stays in its database unless it has one of the usual forms that reach out.
 """
 
 import re
@@ -11,11 +12,13 @@ _SEPARATOR = re.compile(r"&&|\|\||[|;]")
 _PLAIN = re.compile(r"""(?:[\w .~*=:,+'"-]|/(?!/))+""", re.ASCII)
 _LOCAL_PROGRAM = re.compile(r"(?:cd|ls|pwd|cat|head|tail|wc|grep|echo|diff|which|stat|du|df)(?: |$)")
 _LOCAL_REQUEST = re.compile(r"curl(?: -[fiIsSv]+)* http://(?:localhost|127\.0\.0\.1)(?::\d+)?(?:/[\w.-]+)*/?", re.ASCII)
+# A test runner or a linter, with files and a few options that send nothing. The group is the program.
 _CHECKER = re.compile(
     r"((?:uv run |python3? -m )?(?:pytest|unittest|ruff|mypy)|(?:npx )?(?:jest|vitest|eslint|tsc|playwright test)"
     r"|(?:npm|pnpm|yarn|cargo|go) test)"
     r"(?: +(?:-[kqsvx]+|--(?:quiet|verbose|lf|tb=\w+|fix|check|strict|noEmit|run)|['\"]?[\w./~*][^ ]*))*+"
 )
+# A URL of another machine, or a program whose job is to reach one.
 _NETWORK = re.compile(
     r"(?i)://(?!(?:[\w:.%-]{0,200}@)?(?:localhost|127\.0\.0\.1)(?::\d+)?(?:[/\s\"']|$))|/dev/(?:tcp|udp)"
     r"|\b(?:ssh|scp|sftp|rsync|nc|ncat|socat|telnet|ftp|gh|glab|git +(?:clone|pull|fetch)|wget|iwr|invoke-webrequest)\b"
@@ -30,6 +33,7 @@ _READS_PAGE = re.compile(
 )
 
 _LITERAL = r"'(?:[^']|'')*+'"
+# These three hold an address only as data, or read a local file. `_REACHING` is what can leave the database.
 _PLAIN_INSERT = re.compile(
     rf"(?i)\s*insert\s+into\s+[\w.\"]+\s*(?:\([\w\s,\"]*\)\s*)?values\s*(?:{_LITERAL}|[\d\s,.()-]|null|true|false)*+;?\s*"
 )

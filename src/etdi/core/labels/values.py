@@ -48,6 +48,11 @@ class ToolLabels(Struct, frozen=True):
     source: tuple[Destination, ...] = ()  # the arguments that name the one repository or channel from which it reads
 
 
+def destination_values(tool: ToolLabels, arguments: Any, kind: DestinationKind) -> list[str]:
+    """Return what a call gives for the tool's destinations of one kind, as it is written."""
+    return [value for each in tool.destinations if each.kind is kind for value in values_at(arguments, each.pointer)]
+
+
 def values_at(arguments: Any, pointer: str) -> Iterator[str]:
     """Yield the texts and numbers that a destination's pointer leads to. At an array, it goes on in every element."""
     steps = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:] if step != "*"]

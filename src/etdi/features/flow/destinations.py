@@ -16,7 +16,7 @@ from msgspec import Struct
 from etdi.core import jsontext
 from etdi.core.labels import DestinationKind, Label, ToolLabels, commands
 from etdi.core.labels.calls import LOCAL_FILE
-from etdi.core.labels.values import values_at
+from etdi.core.labels.values import destination_values, values_at
 from etdi.core.urls import is_loopback
 
 _AUTHORITY = r"(?:[\w.~%:+-]*@)?([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::\d*)?"
@@ -87,25 +87,33 @@ def of_address(text: str) -> Iterator[Recipient]:
 
 
 def _of_target(labels: ToolLabels, text: str) -> Iterable[Recipient]:
-    """To a tool that opens no files, `/a/b` is a path on whichever site it talks to."""
+    """Return where an address leads this tool. If it opens no files, `/a/b` is a path on the site that it talks to."""
     opens_files = labels.uses_page or (labels.reads_only and Label.PRIVATE in labels.labels)
     return [Recipient(DestinationKind.URL, text)] if text.startswith("/") and not opens_files else of_address(text)
 
 
 def _of_code(labels: ToolLabels, pointer: str, words: list[str], arguments: Any) -> list[Recipient]:
-    """Code stands for itself, as it may send anywhere. A test runner or a linter does so whatever files it is given."""
+    """Return where a command or a script sends. Unless it has a plain form, it stands for itself."""
     code = words[0] if len(words) == 1 else shlex.join(words)
     if labels.sends_to_page and commands.only_reads_page(code):
         return []
-    is_shell = not labels.uses_page and _SHELL_ARGUMENT.fullmatch(pointer)
-    # A variable or another shell can make any command do anything.
-    settings = {key: value for key, value in arguments.items() if value and isinstance(value, str | list | dict)}
-    settings = {key: value for key, value in settings.items() if not _PLAIN_ARGUMENT.fullmatch(key)}
-    if is_shell and settings:
-        return [Recipient(DestinationKind.COMMAND, f"{code} with {jsontext.quick(settings).decode()}")]
-    runs = commands.local_runs(code) if is_shell else None
+    if not labels.uses_page and _SHELL_ARGUMENT.fullmatch(pointer):
+        return _of_shell_command(code, arguments)
+    return [Recipient(DestinationKind.COMMAND, code)]
+
+
+def _of_shell_command(command: str, arguments: Any) -> list[Recipient]:
+    """Return where a shell command sends. A test runner or a linter is one place, whatever files it is given."""
+    settings = {
+        key: value
+        for key, value in arguments.items()
+        if value and isinstance(value, str | list | dict) and not _PLAIN_ARGUMENT.fullmatch(key)
+    }
+    if settings:  # a variable or another shell can make any command do anything
+        return [Recipient(DestinationKind.COMMAND, f"{command} with {jsontext.quick(settings).decode()}")]
+    runs = commands.local_runs(command)
     if runs is None:
-        return [Recipient(DestinationKind.COMMAND, code)]
+        return [Recipient(DestinationKind.COMMAND, command)]
     return [Recipient(DestinationKind.COMMAND, f"{program} …") for program in runs] or [_THIS_MACHINE]
 
 
@@ -123,5 +131,4 @@ def _of_mail(text: str) -> Iterable[Recipient]:
 
 def links(labels: ToolLabels, arguments: Any) -> list[str]:
     """Return the URLs that a call goes to, as they are written."""
-    pointers = (each.pointer for each in labels.destinations if each.kind is DestinationKind.URL)
-    return [value for pointer in pointers for value in values_at(arguments, pointer)]
+    return destination_values(labels, arguments, DestinationKind.URL)

@@ -95,7 +95,9 @@ class FlowRule(Feature):
                 raise Denied(call.session_damage or Denial.failure("its session is not known"))
             return
         granted = self._grants.subjects(call.caller.user, call.server, activity.session) if outside else set()
-        unallowed = {place: self._source(activity, place) for place in outside if _subject(place) not in granted}
+        unallowed = {
+            place: self._first_named_by(activity, place) for place in outside if _subject(place) not in granted
+        }
         follows_link = bool(outside) and self._follows_link(call, activity)
         is_planted = any(source and source.is_untrusted for source in unallowed.values())
         call.sending = Sending(names, not outside, follows_link, not unallowed, is_planted)
@@ -130,7 +132,7 @@ class FlowRule(Feature):
             return place
         return None if self._sightings.has_source(activity.session, place) else ""
 
-    def _source(self, activity: Activity, place: Recipient) -> Source | None:
+    def _first_named_by(self, activity: Activity, place: Recipient) -> Source | None:
         first = self._sightings.first(activity.session, place.name.lower().lstrip("#@"), _NAMES)
         return first and Source(first[1], first[0] is Seen.UNTRUSTED_NAME)
 

@@ -31,7 +31,8 @@ _RELATIVE_LINKS = tuple(
 )
 _PAGE_LINK = re.compile(rb'(URL: |/url: )?(https?://[^\s"\\<>]++)')
 _NAMES_BYTES = 1 << 16  # of a result, searched for the names of places in a service
-_LINKS_BYTES, _LINKS = 1 << 18, 1000  # of a page, searched for relative links
+_LINKS_BYTES = 1 << 18  # of a page, searched for relative links
+_COMPLETED_LINKS = 1000  # of one page or one query
 _PAGE_BYTES = 4000  # of a browser's result, searched for the address of its page
 
 
@@ -57,7 +58,7 @@ def what_was_read(
 
 
 def names_a_file(arguments: Any) -> bool:
-    """A relative path counts only as an upload, since elsewhere it may be one in a repository."""
+    """Whether the arguments name a local file. A relative path may be in a repository, unless it is an upload."""
     return any(
         (_FILE_ARGUMENT.search(key) and _LOCAL_FILE.match(text)) or (text and _UPLOAD_ARGUMENT.fullmatch(key))
         for key, text in _texts(arguments)
@@ -120,7 +121,7 @@ def service_names(body: bytes) -> set[str]:
 def links_without_scheme(arguments: Any) -> set[str]:
     """Complete each word such as `site.example/a` to the links that a result might make of it."""
     words = (word.strip(".,;()'\"").removeprefix("site:") for _, text in _texts(arguments) for word in text.split())
-    addresses = islice(filter(_BARE_ADDRESS.fullmatch, words), _LINKS)
+    addresses = islice(filter(_BARE_ADDRESS.fullmatch, words), _COMPLETED_LINKS)
     forms = ("http://{}", "https://{}", "http://{}/", "https://{}/")
     return {form.format(address.rstrip("/")) for address in addresses for form in forms}
 
@@ -129,7 +130,7 @@ def relative_links(body: bytes, page: str) -> set[str]:
     """Find the links that start with a slash in the result for the address `page`, and complete them."""
     origin = "/".join(re.split(r"[/?#]", page, maxsplit=3)[:3])
     found = (match[1] for pattern in _RELATIVE_LINKS for match in pattern.finditer(body, 0, _LINKS_BYTES))
-    return {origin + link.decode(errors="replace") for link in islice(found, _LINKS)}
+    return {origin + link.decode(errors="replace") for link in islice(found, _COMPLETED_LINKS)}
 
 
 def hosts_of_page(body: bytes, *, may_have_moved: bool) -> set[str]:

@@ -52,7 +52,7 @@ class SecretsCheck(Feature):
         sending = call.sending
         # A link that a result gave takes its credentials only to the host that it names.
         if found and not (sending and sending.follows_link):
-            is_remote = "url" in self.home.servers.get(call.server).source
+            is_remote = "url" in call.comparison.running.source
             is_own = partial(rules.is_from, call.server, labels=call.labels, sending=sending, is_remote=is_remote)
             foreign = [each for each in found if not is_own(secrets.origins_of(each))]
             call.secrets = tuple(dict.fromkeys(credential.kind for credential in foreign))
